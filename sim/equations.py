@@ -1,0 +1,122 @@
+"""The one model of every rig, as plain functions: the simulated rig calls them, training compiles them.
+
+    (1 + s·sin²θ)·q̈ + κ·(θ̈·cosθ − θ̇²·sinθ) + 2s·sinθ·cosθ·q̇·θ̇ = G·u − b·q̇ − c·sign(q̇) + bias − spring·q
+    θ̈ + ρ·q̈·cosθ − r·q̇²·sinθ·cosθ                              = ω²·sinθ − d·θ̇ − f·sign(θ̇)
+
+A stepper is the case κ = s = b = c = 0, with a finite `max_speed`.
+"""
+
+import math
+from typing import NamedTuple
+
+GRAVITY = 9.81
+
+
+class Model(NamedTuple):
+    """The coefficients, under their names in the rig file. All floats, so that a batch of them is one array."""
+
+    drive_gain: float  # G
+    drive_damping: float  # b
+    drive_friction: float  # c
+    drive_recoil: float  # κ
+    pole_gravity: float  # ω²
+    pole_coupling: float  # ρ
+    pole_damping: float  # d
+    pole_friction: float  # f
+    drive_dead_band: float
+    drive_lag_s: float
+    drive_bias: float
+    drive_spring: float
+    angle_offset: float
+    rotary: float  # r
+    max_speed: float  # a stepper's; inf for a DC motor
+
+
+class State(NamedTuple):
+    position: float
+    speed: float
+    angle: float
+    spin: float
+    drive: float  # the command, after the dead band and the lag
+
+
+HANGING = State(0.0, 0.0, math.pi, 0.0, 0.0)
+
+
+def clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+def wrap(angle: float) -> float:
+    """The same angle in [-π, π]."""
+    return angle - math.tau * math.floor(angle / math.tau + 0.5)
+
+
+def sin_cos(angle: float) -> tuple[float, float]:
+    return math.sin(angle), math.cos(angle)
+
+
+def accelerations(
+    model: Model, position: float, speed: float, angle: float, spin: float, force: float, torque: float
+) -> tuple[float, float]:
+    """q̈ and θ̈, where `force` and `torque` hold the drive and the dry friction."""
+    sin, cos = sin_cos(angle)
+    recoil, coupling = model.drive_recoil, model.pole_coupling
+    s = model.rotary * recoil / coupling
+    force += model.drive_bias - model.drive_spring * position - model.drive_damping * speed
+    force += recoil * spin * spin * sin - 2 * s * sin * cos * speed * spin
+    torque += model.pole_gravity * sin - model.pole_damping * spin + model.rotary * speed * speed * sin * cos
+    acceleration = (force - recoil * cos * torque) / (1 + s * sin * sin - recoil * coupling * cos * cos)
+    return acceleration, torque - coupling * cos * acceleration
+
+
+def substep(model: Model, state: State, command: float, h: float) -> State:
+    """One Runge-Kutta step of `h` seconds, with the drive and the dry friction held at their means."""
+    q, v, angle, spin, drive = state
+    band = model.drive_dead_band
+    target = (command - clip(command, -band, band)) / (1 - band)
+    lags = h / max(model.drive_lag_s, 1e-9)
+    settled = 1 - 1 / (1 + lags * (1 + lags * (1 / 2 + lags * (1 / 6 + lags / 24))))  # 1 − exp(−lags)
+    force = model.drive_gain * (target + (drive - target) * settled / lags)
+    force = clip(force, (-model.max_speed - v) / h, (model.max_speed - v) / h)
+
+    # Dry friction is whatever would stop the joint within the step, up to its limit: so a joint can stick.
+    free_q, free_angle = accelerations(model, q, v, angle, spin, force, 0.0)
+    inertia = 1 - model.drive_recoil * model.pole_coupling  # the least there is, so that friction never overshoots
+    force -= clip(inertia * (v / h + free_q), -model.drive_friction, model.drive_friction)
+    torque = -clip(inertia * (spin / h + free_angle), -model.pole_friction, model.pole_friction)
+
+    a1, b1 = accelerations(model, q, v, angle, spin, force, torque)
+    v2, spin2 = v + h / 2 * a1, spin + h / 2 * b1
+    a2, b2 = accelerations(model, q + h / 2 * v, v2, angle + h / 2 * spin, spin2, force, torque)
+    v3, spin3 = v + h / 2 * a2, spin + h / 2 * b2
+    a3, b3 = accelerations(model, q + h / 2 * v2, v3, angle + h / 2 * spin2, spin3, force, torque)
+    v4, spin4 = v + h * a3, spin + h * b3
+    a4, b4 = accelerations(model, q + h * v3, v4, angle + h * spin3, spin4, force, torque)
+    return State(
+        q + h / 6 * (v + 2 * v2 + 2 * v3 + v4),
+        v + h / 6 * (a1 + 2 * a2 + 2 * a3 + a4),
+        angle + h / 6 * (spin + 2 * spin2 + 2 * spin3 + spin4),
+        spin + h / 6 * (b1 + 2 * b2 + 2 * b3 + b4),
+        drive + (target - drive) * settled,
+    )
+
+
+def substeps(model: Model, seconds: float) -> int:
+    """How many substeps `seconds` needs: each is short against the pole's swing and the drive's damping."""
+    inertia = 1 - model.drive_recoil * model.pole_coupling
+    fastest = max(4 * math.sqrt(model.pole_gravity / inertia), 2 * model.drive_damping / inertia)
+    return max(1, math.ceil(seconds * fastest / 0.6))
+
+
+def advance(model: Model, state: State, command: float, seconds: float) -> State:
+    """The state after holding `command` for `seconds`."""
+    count = substeps(model, seconds)
+    for _ in range(count):
+        state = substep(model, state, command, seconds / count)
+    return state
+
+
+def pole_energy(pole_gravity: float, cos: float, spin: float) -> float:
+    """The pole's energy about a still pivot, in units of m·g·l: 0 at rest upright, -2 hanging."""
+    return spin * spin / (2 * pole_gravity) + cos - 1

@@ -1,0 +1,13 @@
+"""The two ways a call can go wrong. A message is one sentence that names the cause and, where it can, the cure."""
+
+
+class UprightError(Exception):
+    """Anything that is reported to the user as a sentence, without a traceback."""
+
+
+class BadInput(UprightError):
+    """A file, port or option is wrong, and nothing was done. Exit status 2."""
+
+
+class Failed(UprightError):
+    """It ran and failed: a fault, or a policy below its bar. Exit status 1."""

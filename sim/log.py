@@ -1,0 +1,31 @@
+"""The log: one row for each tick received."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+COLUMNS = ("time", "position", "angle", "command", "tick", "latency_s", "missed", "fault")
+HEADER = ",".join(COLUMNS) + "\n"
+
+
+@dataclass(frozen=True)
+class Log:
+    """A log's columns. Those after `command` are None in other people's logs."""
+
+    time: NDArray[np.float64]
+    position: NDArray[np.float64]
+    angle: NDArray[np.float64]  # unwrapped
+    command: NDArray[np.float64]  # applied from this row to the next
+    tick: NDArray[np.float64] | None = None
+    latency_s: NDArray[np.float64] | None = (
+        None  # from the state leaving the rig to its answer arriving; NaN if unknown
+    )
+    missed: NDArray[np.float64] | None = None  # deadlines, so far
+    fault: NDArray[np.str_] | None = None  # its name, or ""
+
+
+def format_row(
+    time: float, position: float, angle: float, command: float, tick: int, latency_s: float, missed: int, fault: str
+) -> str:
+    return f"{time:.6f},{position:.7f},{angle:.7f},{command:.6f},{tick},{latency_s:.6f},{missed},{fault}\n"

@@ -1,0 +1,118 @@
+"""A rig's description, and the model and the guard's limits that follow from it."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from upright.sim.equations import Model
+from upright.sim.errors import BadInput
+from upright.sim.guard import Limits, make_limits
+
+MAX_RATE_HZ = 1000
+
+
+def number(low: float, high: float, **options: Any) -> Any:
+    """A key of the rig file that holds a number in this range."""
+    return field(metadata={"range": (low, high)}, **options)
+
+
+def choice(*values: object, **options: Any) -> Any:
+    return field(metadata={"choices": values}, **options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dynamics:
+    """The `[dynamics]` table. `upright.sim.equations` shows where each coefficient stands."""
+
+    drive_gain: float = number(1e-3, 1e5)
+    drive_damping: float = number(0, 1000, default=0.0)
+    drive_friction: float = number(0, 1e5, default=0.0)
+    drive_recoil: float = number(0, 100, default=0.0)
+    pole_gravity: float = number(1, 2000)
+    pole_coupling: float = number(1e-3, 500)
+    pole_damping: float = number(0, 20, default=0.0)
+    pole_friction: float = number(0, 100, default=0.0)
+    drive_dead_band: float = number(0, 0.8, default=0.0)
+    drive_lag_s: float = number(0, 0.5, default=0.0)
+    drive_bias: float = number(-1e4, 1e4, default=0.0)  # a steady pull, as from a tilted track
+    drive_spring: float = number(-1e4, 1e4, default=0.0)  # a pull towards the centre, as from a cable
+    angle_offset: float = number(-0.2, 0.2, default=0.0)  # the measured angle less the true one
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rig:
+    """The contents of a rig file. Make one with `load_rig`, which checks it."""
+
+    kind: str = choice("cart", "rotary")
+    drive: str = choice("dc", "stepper")
+    rate_hz: float = number(20, MAX_RATE_HZ)
+    travel: float = number(0.01, math.inf)
+    position_counts_per_unit: float = number(10, 1e7)
+    angle_counts_per_turn: float = number(100, 1e7)
+    max_speed: float | None = number(1e-3, 1e4, default=None)
+    max_acceleration: float | None = number(1e-3, 1e5, default=None)
+    max_counts_per_s: float = number(100, 1e8, default=50_000.0)  # of the position, that the board keeps up with
+    # Each is 1 or -1 once measured: the factor from the sign as wired to the sign in the equations.
+    motor_direction: int | None = choice(1, -1, default=None)
+    position_direction: int | None = choice(1, -1, default=None)
+    angle_direction: int | None = choice(1, -1, default=None)
+    baud: float = number(1200, 12e6, default=500_000)
+    dynamics: Dynamics | None = None
+    uncertainty: dict[str, float] = field(default_factory=dict, hash=False)  # a standard error for each coefficient
+    name: str = field(default="the rig", compare=False)  # its path or preset, for messages
+    text: str = field(default="", compare=False, repr=False)  # the file as its owner wrote it
+
+    @property
+    def period_s(self) -> float:
+        return 1 / self.rate_hz
+
+    @property
+    def unit(self) -> str:
+        return "m" if self.kind == "cart" else "rad"
+
+    @property
+    def angle_counts_per_rad(self) -> float:
+        return self.angle_counts_per_turn / math.tau
+
+    @property
+    def countable_speed(self) -> float:
+        return self.max_counts_per_s / self.position_counts_per_unit
+
+    def model(self) -> Model:
+        if self.dynamics is None:
+            raise BadInput(
+                f"{self.name} has no [dynamics] yet: run `upright calibrate` and then `upright identify`, "
+                "or give [measures]."
+            )
+        model = Model(**vars(self.dynamics), rotary=float(self.kind == "rotary"), max_speed=math.inf)
+        if self.drive == "dc":
+            return model
+        assert self.max_acceleration and self.max_speed
+        return model._replace(
+            drive_gain=self.max_acceleration,
+            max_speed=self.max_speed,
+            **dict.fromkeys(DC_ONLY, 0.0),
+        )
+
+    def limits(self) -> Limits:
+        """The guard's limits, with room for a drive somewhat stronger or weaker than its model."""
+        model = self.model()
+        recoil, coupling = model.drive_recoil, model.pole_coupling
+        if self.drive == "stepper":
+            most, least, speed = model.drive_gain, 0.8 * model.drive_gain, math.inf  # it limits its own speed
+        else:
+            most = model.drive_gain / (1 - recoil * coupling)
+            least = 0.6 * model.drive_gain * (1 - recoil * coupling) / (1 + model.rotary * recoil / coupling)
+            speed = min(self.countable_speed, self.max_speed or math.inf)
+        return make_limits(
+            rate_hz=self.rate_hz,
+            travel=self.travel,
+            speed=speed,
+            most_gain=most,
+            least_gain=least,
+            lag_s=model.drive_lag_s,
+            sway=recoil,
+        )
+
+
+DC_ONLY = ("drive_damping", "drive_friction", "drive_recoil", "drive_dead_band", "drive_bias", "drive_spring")

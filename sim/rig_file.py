@@ -1,0 +1,163 @@
+"""Reading, checking and editing rig files."""
+
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, asdict, fields
+from pathlib import Path
+from typing import Any
+
+from upright.sim.equations import GRAVITY
+from upright.sim.errors import BadInput
+from upright.sim.files import PathLike, read_text
+from upright.sim.measures import Measures, coefficients
+from upright.sim.rig import Dynamics, Rig
+
+PRESETS = ("cart", "rotary", "stepper-cart", "stepper-rotary")
+TABLES = ("dynamics", "uncertainty", "measures")
+RigLike = Rig | PathLike
+
+
+def load_rig(rig: RigLike) -> Rig:
+    """The rig in a file or of a preset's name. To mean a file called `cart`, write `./cart`."""
+    if isinstance(rig, Rig):
+        return rig
+    if rig in PRESETS:
+        return parse_rig(read_text(Path(__file__).with_name("presets") / f"{rig}.toml", "preset", 1), str(rig))
+    if not Path(rig).suffix and not Path(rig).exists():
+        raise BadInput(f"{rig} is neither a rig file nor a preset ({', '.join(PRESETS)}).")
+    return parse_rig(read_text(rig, "rig file", 1), str(rig))
+
+
+def parse_rig(text: str, name: str = "the rig") -> Rig:
+    try:
+        table = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError, ValueError) as error:
+        raise BadInput(
+            f"{name} is not valid TOML: {error}; each line is `key = value`, with words in straight quotes "
+            "and numbers with a decimal point and no unit."
+        ) from None
+    return rig_from_table(table, name, text)
+
+
+def rig_from_table(table: Mapping[str, Any], name: str = "the rig", text: str = "") -> Rig:
+    try:
+        return _build(table, name, text)
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}.") from None
+
+
+def rig_to_table(rig: Rig) -> dict[str, Any]:
+    """The whole rig as plain data that is valid JSON, which has no infinity."""
+    table = {key: value for key, value in asdict(rig).items() if value and key not in ("name", "text")}
+    return table | {"travel": rig.travel if math.isfinite(rig.travel) else "inf"}
+
+
+def edit_rig(rig: Rig, changes: Mapping[str, Any]) -> Rig:
+    """The rig with these keys set, or removed by None; a dict edits a table. Its `text` keeps the owner's comments."""
+    import tomlkit
+
+    def apply(table: Any, changes: Mapping[str, Any]) -> None:
+        for key, value in changes.items():
+            if value is None:
+                table.pop(key, None)
+            elif isinstance(value, Mapping):
+                apply(table.setdefault(key, tomlkit.table()), value)
+            else:
+                table[key] = value
+
+    as_written = rig.text and parse_rig(rig.text, rig.name) == rig
+    document = tomlkit.parse(rig.text if as_written else tomlkit.dumps(rig_to_table(rig)))
+    apply(document, changes)
+    return parse_rig(tomlkit.dumps(document), rig.name)
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A hint to end a message about an unknown word with, if a known one is close."""
+    import difflib
+
+    close = difflib.get_close_matches(word.lower(), list(known), n=1)
+    return f" (did you mean `{close[0]}`?)" if close else ""
+
+
+def _build(table: Mapping[str, Any], name: str, text: str) -> Rig:
+    for key in TABLES:
+        if not isinstance(table.get(key, {}), Mapping):
+            raise BadInput(f"`{key}` must be a table, written [{key}]")
+    top = _checked(Rig, {key: value for key, value in table.items() if key not in TABLES})
+    if top["kind"] == "cart" and math.isinf(top["travel"]):
+        raise BadInput("`travel` can be inf only for a rotary rig with a slip ring")
+    if top["kind"] == "cart" and top["travel"] > 10:
+        raise BadInput(f"`travel` is in metres, from the centre to an end stop, and cannot be {top['travel']:g}")
+    if top["kind"] == "rotary" and 4 * math.pi < top["travel"] < math.inf:
+        raise BadInput(f"`travel` is in radians, at most two turns or inf, and cannot be {top['travel']:g}")
+    if top["drive"] == "stepper":
+        for key in ("max_speed", "max_acceleration"):
+            if key not in top:
+                raise BadInput(f"a stepper needs `{key}`")
+    elif "max_acceleration" in top:
+        raise BadInput("`max_acceleration` is for a stepper, and this rig's drive is dc")
+    known = _keys(Dynamics)
+    uncertainty = dict(table.get("uncertainty", {}))
+    for key, value in uncertainty.items():
+        if key not in known:
+            raise BadInput(f"unknown key `{key}` in [uncertainty]{suggestion(key, known)}")
+        uncertainty[key] = _number(f"uncertainty.{key}", value, 0, 1e6)
+    return Rig(**top, dynamics=_dynamics(table, top), uncertainty=uncertainty, name=name, text=text)
+
+
+def _dynamics(table: Mapping[str, Any], top: Mapping[str, Any]) -> Dynamics | None:
+    """Fitted coefficients stand over those that follow from the measures."""
+    values = dict(table.get("dynamics", {}))
+    if table.get("measures"):
+        values = coefficients(Measures(**_checked(Measures, table["measures"])), top["kind"], top["drive"]) | values
+    if not values:
+        return None
+    if top["drive"] == "stepper":
+        values["drive_gain"] = top["max_acceleration"]
+    if top["kind"] == "cart" and isinstance(values.get("pole_gravity"), int | float):
+        values.setdefault("pole_coupling", values["pole_gravity"] / GRAVITY)
+    dynamics = Dynamics(**_checked(Dynamics, values))
+    if top["drive"] == "dc" and dynamics.drive_recoil * dynamics.pole_coupling >= 0.99:
+        raise BadInput("`drive_recoil` times `pole_coupling` must be below 1, as it is for any real masses")
+    if top["drive"] == "dc" and dynamics.drive_friction >= dynamics.drive_gain:
+        raise BadInput("`drive_friction` is not below `drive_gain`, so the drive could never move")
+    return dynamics
+
+
+def _keys(cls: type) -> dict[str, Any]:
+    return {spec.name: spec for spec in fields(cls) if spec.metadata}
+
+
+def _checked(cls: type, table: Mapping[str, Any]) -> dict[str, Any]:
+    """The table's values, each held to what the dataclass `cls` declares for it."""
+    specs, values = _keys(cls), {}
+    for key, value in table.items():
+        if key not in specs:
+            for home, where in (
+                (Rig, "above the first [table]"),
+                (Dynamics, "in [dynamics]"),
+                (Measures, "in [measures]"),
+            ):
+                if key in _keys(home):
+                    raise BadInput(f"`{key}` belongs {where}")
+            raise BadInput(f"unknown key `{key}`{suggestion(key, [*specs, *TABLES])}")
+        if choices := specs[key].metadata.get("choices"):
+            word = value.strip().lower() if isinstance(value, str) else value
+            if word not in choices or isinstance(word, bool):
+                raise BadInput(f"`{key}` must be {' or '.join(map(repr, choices))}, not {value!r}")
+            values[key] = choices[choices.index(word)]
+        else:
+            values[key] = _number(key, value, *specs[key].metadata["range"])
+    if missing := [f"`{key}`" for key, spec in specs.items() if spec.default is MISSING and key not in values]:
+        raise BadInput(f"{', '.join(missing)} {'is' if len(missing) == 1 else 'are'} missing")
+    return values
+
+
+def _number(key: str, value: Any, low: float, high: float) -> float:
+    value = math.inf if value == "inf" else value
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise BadInput(f"`{key}` must be a number without quotes or a unit, not {value!r}")
+    if not low <= value <= high:
+        raise BadInput(f"`{key}` must be from {low:g} to {high:g}, not {value}")
+    return float(value)

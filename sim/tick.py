@@ -1,0 +1,45 @@
+"""What happens at a tick, on the rig and then on the host.
+
+At tick k the rig samples its encoders, guards the command that answered tick k−1, applies it until tick k+1 and
+reports all three. The host adds them to its window, and answers.
+"""
+
+import math
+from typing import Any
+
+from upright.sim.equations import wrap
+from upright.sim.guard import Limits, estimate_speed, guard
+
+ROW = 3  # position, angle, command
+
+
+def count(value: float, counts_per_unit: float) -> int:
+    """What an encoder reads."""
+    return math.floor(value * counts_per_unit + 0.5)
+
+
+def tick(
+    limits: Limits, last_position: float, last_speed: float, position: float, wanted: float
+) -> tuple[float, float]:
+    """The rig's estimate of its speed, and the command that it applies from now on."""
+    speed = estimate_speed(limits, last_speed, position - last_position)
+    return speed, guard(limits, position, speed, wanted)
+
+
+def start_window(window: Any, position: float, angle: float, command: float) -> None:
+    """Fill a policy's window, a flat buffer of K rows, with its first row."""
+    for row in range(0, len(window), ROW):
+        window[row], window[row + 1], window[row + 2] = position, wrap(angle), command
+
+
+def push_window(window: Any, position: float, angle: float, command: float) -> None:
+    """Add the newest row. The angle stays continuous along the window, with its newest value in [-π, π]."""
+    newest = len(window) - ROW
+    angle = wrap(angle)
+    jump = angle - window[newest + 1]
+    for index in range(newest):
+        window[index] = window[index + ROW]
+    if abs(jump) > math.pi:
+        for index in range(1, newest, ROW):
+            window[index] += math.copysign(math.tau, jump)
+    window[newest], window[newest + 1], window[newest + 2] = position, angle, command

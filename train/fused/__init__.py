@@ -1,0 +1,1 @@
+"""Compiled passes of the small networks, each tested against torch's autograd."""

@@ -1,0 +1,1 @@
+"""What a policy is trained on and judged by. Free of torch."""
