@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is on by default, and read at import
 
+import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
@@ -14,22 +17,32 @@ from upright.sim.errors import BadInput
 from upright.sim.files import PathLike, read_bytes
 from upright.sim.rig import Rig
 from upright.sim.rig_file import rig_from_table
+from upright.sim.tick import ROW
 
 FORMAT = 1
 METADATA_KEY = "upright"
+RIG_TASKS = ("swing-up", "balance")
+LONGEST_WINDOW = 256
+BLANK_CHECKSUM = "00000000"
+_CHECKSUM = re.compile(rb'"checksum": ?"([0-9a-f]{8})"')
 
 
 @dataclass(frozen=True)
 class PolicyFile:
     name: str
     session: onnxruntime.InferenceSession
-    metadata: dict[str, Any]  # format, task, rig, action, training, score
+    metadata: dict[str, Any]  # format, task, rig, action, training, score, checksum
     rig: Rig | None  # None for a Gymnasium task
 
     @property
     def task(self) -> str:
         """`swing-up`, `balance` or a Gymnasium ID."""
         return self.metadata["task"]
+
+    @property
+    def passed(self) -> bool:
+        """False for a file that fell short of its bar and is kept only for study."""
+        return self.metadata.get("score", {}).get("passed") is not False
 
     @property
     def window(self) -> int:
@@ -48,18 +61,56 @@ def load_policy(path: PathLike) -> PolicyFile:
 
 
 def parse_policy(data: bytes, name: str) -> PolicyFile:
+    damaged = BadInput(f"{name} is damaged or not an ONNX file: export or copy it again.")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1  # more would spin
     options.log_severity_level = 4
     try:
-        session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"])
+        session = onnxruntime.InferenceSession(data, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+        text = session.get_modelmeta().custom_metadata_map.get(METADATA_KEY)
     except Exception:  # onnxruntime's errors share no other base
-        raise BadInput(f"{name} is damaged or not an ONNX file: export or copy it again.") from None
+        raise damaged from None
+    if text is None:
+        raise BadInput(f"{name} is an ONNX file but not an Upright policy: make one with `upright train`.")
     try:
-        metadata = json.loads(session.get_modelmeta().custom_metadata_map[METADATA_KEY])
-        newer, _, table = metadata["format"] > FORMAT, metadata["task"], metadata["rig"]
-    except (KeyError, TypeError, ValueError):
-        raise BadInput(f"{name} is an ONNX file but not an Upright policy: make one with `upright train`.") from None
-    if newer:
-        raise BadInput(f"{name} has format {metadata['format']}, which needs a newer Upright.")
-    return PolicyFile(name, session, metadata, rig_from_table(table, f"the rig in {name}") if table else None)
+        metadata = json.loads(text)
+        if metadata["format"] > FORMAT:
+            raise BadInput(f"{name} has format {metadata['format']}, which needs a newer Upright.")
+        task, table, score = metadata["task"], metadata["rig"], metadata.get("score", {})
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise damaged from None
+    if seal(data) != data:
+        raise BadInput(f"{name} has changed since it was exported, as its checksum shows: export or copy it again.")
+    if not (isinstance(task, str) and isinstance(score, dict) and isinstance(table, dict) == (task in RIG_TASKS)):
+        raise damaged
+    rig = rig_from_table(table, f"the rig in {name}") if task in RIG_TASKS else None
+    policy = PolicyFile(name, session, metadata, rig)
+    if not _keeps_contract(policy):
+        raise BadInput(f"{name} does not have a policy's input `obs` and output `action`: export it again.")
+    return policy
+
+
+def seal(data: bytes) -> bytes:
+    """The file with its metadata's `checksum` set to the CRC-32 that it has while that is blank.
+
+    A flipped bit in a weight leaves a valid ONNX file, which only this can tell from the one that was checked.
+    """
+    if not (found := _CHECKSUM.search(data)):
+        return data
+    head, tail = data[: found.start(1)], data[found.end(1) :]
+    return b"%s%08x%s" % (head, zlib.crc32(head + BLANK_CHECKSUM.encode() + tail), tail)
+
+
+def _keeps_contract(policy: PolicyFile) -> bool:
+    try:
+        (obs,) = policy.session.get_inputs()
+        if obs.name != "obs" or "action" not in [output.name for output in policy.session.get_outputs()]:
+            return False
+        if policy.rig is None:
+            return True
+        if not 1 <= policy.window <= LONGEST_WINDOW:
+            return False
+        action = policy.act(np.zeros((1, policy.window, ROW), np.float32))
+        return action.shape == (1,) and action.dtype == np.float32
+    except Exception:
+        return False
