@@ -1,0 +1,169 @@
+"""A rig built in MuJoCo from masses and lengths: it shares none of our equations, and has flaws that they lack."""
+
+import math
+from dataclasses import dataclass
+
+import mujoco
+
+from upright.sim.equations import GRAVITY, HANGING, State, clip
+from upright.sim.measures import Measures
+from upright.sim.rig import Rig
+
+TIMESTEP_S = 0.0025  # of Runge-Kutta, which follows a resonance of up to 100 Hz
+LOOK_S = 0.005  # how often sticking, lost steps and the end stops are looked at
+UNSTOPPABLE = 1e6  # a step counter is a body this many times heavier than its load
+STUCK_SPEED = 0.002  # of the pole's pivot, m/s
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flaws:
+    """How a build departs from the ideal, in terms that hold at any size. The defaults are a perfect rig."""
+
+    friction: float = 0.0  # sliding, as a share of a DC motor's full force
+    sticking: float = 1.0  # the friction at rest, as a multiple of that
+    dead_band: float = 0.0  # of a DC motor's command
+    lag_s: float = 0.0
+    resonance_hz: float = math.inf  # of the load against the motor, through a belt, gears or a stepper's field
+    backlash_m: float = 0.0  # at the pole's pivot; needs a finite resonance
+    pull_out: float = math.inf  # a stepper loses steps past this multiple of the force for `max_acceleration`
+    cable: float = 0.0  # its pull at an end stop, as a share of the full force
+    tilt_rad: float = 0.0  # of the base, downhill towards growing position at the centre
+    side_tilt_rad: float = 0.0  # at right angles to that
+    pole_damping_per_s: float = 0.0
+    pole_sticks_rad: float = 0.0  # dry friction holds a hanging pole this far off
+
+
+class MujocoPlant:
+    """A `Plant`. Only the kind, the drive, the travel and a stepper's limits are taken from `rig`.
+
+    The position is sensed at the motor, so stretch, backlash and lost steps go unseen. Angles are against the base.
+    """
+
+    def __init__(self, rig: Rig, measures: Measures, flaws: Flaws, state: State | None = None) -> None:
+        self.rig, self.flaws = rig, flaws
+        self.reach = measures.arm_length_m if rig.kind == "rotary" and measures.arm_length_m else 1.0
+        self.model = mujoco.MjModel.from_xml_string(describe(rig, measures, flaws))
+        self.data = mujoco.MjData(self.model)
+        self.touched_end_stop = False
+        self.lost = 0.0  # how far a stepper's count has run ahead of its rotor
+        # Joint 0 is the cart or arm and joint 1 the pole. The last is the motor, unless that is rigidly joined to 0.
+        self._motor = 2 if self.model.nq == 3 else 0
+        self._position, self._speed, self._command = self.data.qpos, self.data.qvel, self.data.ctrl
+        self._friction, self._bias = self.model.dof_frictionloss, self.model.actuator_biasprm[0]
+        self._sliding, self._back_emf = float(self._friction[0]), float(self._bias[2])
+        self._most_stretch = flaws.pull_out * (rig.max_acceleration or 1.0) / (math.tau * flaws.resonance_hz) ** 2
+        state = state or HANGING._replace(angle=math.pi - flaws.tilt_rad)
+        self._position[:], self._speed[:] = state.position, state.speed
+        self._position[1], self._speed[1] = state.angle, state.spin
+
+    @property
+    def state(self) -> State:
+        position, speed = self._position.tolist(), self._speed.tolist()
+        drive = self.data.act[0] if self.model.na else self._command[0]
+        return State(position[0], speed[0], position[1], speed[1], float(drive))
+
+    def sense(self) -> tuple[float, float]:
+        position = self._position.tolist()
+        return position[self._motor] + self.lost, position[1]
+
+    def step(self, command: float | None, seconds: float) -> None:
+        looks = math.ceil(seconds / LOOK_S - 1e-6)
+        steps = math.ceil(seconds / looks / TIMESTEP_S - 1e-6)
+        self.model.opt.timestep = seconds / looks / steps
+        for _ in range(looks):
+            if self.rig.drive == "dc":
+                self._power_motor(command)
+            else:
+                self._send_steps(command, seconds / looks)
+            mujoco.mj_step(self.model, self.data, steps)
+            if abs(self._position[0]) >= self.rig.travel:
+                self.touched_end_stop = True
+
+    def push(self, spin: float) -> None:
+        self._speed[1] += spin
+
+    def _power_motor(self, command: float | None) -> None:
+        band = self.flaws.dead_band
+        self._command[0] = (command - clip(command, -band, band)) / (1 - band) if command else 0.0
+        self._bias[2] = 0.0 if command is None else self._back_emf  # an open bridge carries no braking current
+        stuck = abs(self._speed[0]) * self.reach < STUCK_SPEED
+        self._friction[0] = self._sliding * (self.flaws.sticking if stuck else 1.0)
+
+    def _send_steps(self, command: float | None, seconds: float) -> None:
+        assert self.rig.max_speed and self.rig.max_acceleration
+        if command is None:
+            self._speed[self._motor] = 0.0
+        speed, change = self._speed[self._motor], self.rig.max_acceleration * seconds
+        self._command[0] = clip(
+            command or 0.0, (-self.rig.max_speed - speed) / change, (self.rig.max_speed - speed) / change
+        )
+        stretch = float(self._position[self._motor] - self._position[0])
+        if abs(stretch) > self._most_stretch:  # the rotor falls back to the next pole of the field
+            self._position[self._motor] -= stretch
+            self.lost += stretch
+
+
+def describe(rig: Rig, measures: Measures, flaws: Flaws) -> str:
+    """The rig in MuJoCo's XML. MuJoCo works out the inertias from the shapes; those here only size the flaws."""
+    length, rod, tip = (
+        measures.pole_length_m,
+        measures.pole_mass_kg or 0.1 * measures.pole_length_m,
+        measures.tip_mass_kg,
+    )
+    thin = length / 500
+    if rig.kind == "cart":
+        reach, lever, own = 1.0, measures.pulley_radius_m or 1.0, measures.cart_mass_kg or 0.3
+        joint, pivot, pole_axis = 'type="slide" axis="1 0 0"', "0 0 0", "0 1 0"
+        shape = f'<geom type="sphere" size="{thin}" mass="{own}"/>'
+        downhill = (flaws.tilt_rad, flaws.side_tilt_rad)
+    else:
+        reach, lever, arm = measures.arm_length_m or 1.0, 1.0, measures.arm_mass_kg or 0.1
+        own = arm * reach**2 / 3
+        joint, pivot, pole_axis = 'type="hinge" axis="0 0 1"', f"{reach} 0 0", "-1 0 0"
+        shape = f'<geom type="cylinder" fromto="0 0 0 {pivot}" size="{thin}" mass="{arm}"/>'
+        downhill = (flaws.side_tilt_rad, flaws.tilt_rad)
+    load, rotor = own + (rod + tip) * reach**2, measures.motor_inertia_kg_m2 / lever**2
+    if rig.drive == "dc":
+        assert measures.motor_stall_torque_nm and measures.motor_free_speed_rpm
+        force = full_force = measures.motor_stall_torque_nm / lever
+        back_emf = force / (measures.motor_free_speed_rpm * math.tau / 60 * lever)
+    else:
+        assert rig.max_acceleration
+        rotor = UNSTOPPABLE * load
+        force, full_force, back_emf = rotor * rig.max_acceleration, load * rig.max_acceleration, 0.0
+
+    motor = transmission = ""
+    if elastic := math.isfinite(flaws.resonance_hz):
+        ringing, reduced, play = math.tau * flaws.resonance_hz, 1 / (1 / load + 1 / rotor), flaws.backlash_m / reach / 2
+        motor = f"""<body><joint name="motor" {joint} armature="{rotor}"/>
+          <inertial pos="0 0 0" mass="1e-9" diaginertia="1e-12 1e-12 1e-12"/></body>"""
+        transmission = f"""<tendon>
+          <fixed stiffness="{reduced * ringing**2}" damping="{0.2 * reduced * ringing}" springlength="{-play} {play}">
+            <joint joint="motor" coef="1"/><joint joint="carriage" coef="-1"/></fixed></tendon>"""
+    stops = f'range="{-rig.travel} {rig.travel}"' if math.isfinite(rig.travel) else ""
+    lag = f'dyntype="filter" dynprm="{flaws.lag_s}"' if flaws.lag_s >= TIMESTEP_S / 2 else ""
+    return f"""<mujoco>
+      <compiler angle="radian"/>
+      <option integrator="RK4" gravity="{GRAVITY * downhill[0]} {GRAVITY * downhill[1]} {-GRAVITY}">
+        <flag contact="disable"/></option>
+      <default><joint solreffriction="{2 * TIMESTEP_S} 1" solimpfriction="0.9999 0.9999 0.001"/></default>
+      <worldbody>
+        <body>
+          <joint name="carriage" {joint} {stops} armature="{0 if elastic else rotor}"
+            frictionloss="{flaws.friction * full_force}" stiffness="{flaws.cable * full_force / rig.travel}"/>
+          {shape}
+          <body pos="{pivot}">
+            <joint name="pole" axis="{pole_axis}" damping="{flaws.pole_damping_per_s * (rod / 3 + tip) * length**2}"
+              frictionloss="{flaws.pole_sticks_rad * (rod / 2 + tip) * length * GRAVITY}"/>
+            <geom type="cylinder" fromto="0 0 0 0 0 {length}" size="{thin}" mass="{rod}"/>
+            <geom type="sphere" pos="0 0 {length}" size="{thin}" mass="{tip}"/>
+          </body>
+        </body>
+        {motor}
+      </worldbody>
+      {transmission}
+      <actuator>
+        <general joint="{"motor" if elastic else "carriage"}" gainprm="{force}" biastype="affine"
+          biasprm="0 0 {-back_emf}" {lag}/>
+      </actuator>
+    </mujoco>"""
