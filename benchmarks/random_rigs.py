@@ -92,7 +92,7 @@ def _draw(dice: random.Random, name: str, kind: str, drive: str, length: float, 
         measures = replace(measures, cart_mass_kg=cart, pulley_radius_m=lever)
     else:
         reach, lever = min(max(length * spread(dice, 0.4, 1.0), 0.08), 0.35), 1.0
-        arm = reach * spread(dice, 0.3, 1.2)
+        arm = pole * spread(dice, 1.5, 6)  # with the encoder and bearing that it carries; 2 to 4 on commercial rigs
         travel, load = math.inf if dice.random() < 0.2 else spread(dice, 1.5, 3.1), (arm / 3 + pole) * reach**2
         measures = replace(measures, arm_length_m=reach, arm_mass_kg=arm)
     table = {"kind": kind, "drive": drive, "rate_hz": rate_hz, "travel": travel}
