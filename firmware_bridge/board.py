@@ -1,0 +1,253 @@
+"""A board's state machine, free of I/O and of physics. The firmware's core is the same thing in C."""
+
+import math
+from typing import NamedTuple
+
+from upright.firmware_bridge import protocol
+from upright.firmware_bridge.faults import Fault
+from upright.firmware_bridge.motion import Motion
+from upright.firmware_bridge.moves import Brake, Homing, Probe
+from upright.firmware_bridge.protocol import Action, Command, Config, Hello, Info, Mode, Request, State, signed
+from upright.sim.equations import clip
+from upright.sim.guard import Limits, guard
+
+MISS_COST = 4  # an answer in time pays back 1, so misses add up once they pass a fifth of the ticks
+SWITCHES = protocol.SWITCH_A | protocol.SWITCH_B
+ZEROED = protocol.POSITION_ZEROED | protocol.ANGLE_ZEROED
+BOOT_CONFIG = Config(0, 0, 0, 1, 1, 1, 20_000, 1, 1, 1, 1, 1, 1, 0, 1, 0, 0, 1, 1, 1)
+
+
+class Inputs(NamedTuple):
+    """The pins at a tick, as wired."""
+
+    clock_us: int
+    position: int  # encoder counts, or steps made
+    angle: int
+    switches: int = 0  # SWITCH_A, SWITCH_B and EMERGENCY_STOP
+    bad_counts: bool = False  # an illegal transition, or a failed read, since the last tick
+
+
+class Board:
+    """Give it each message, and call `tick` every `config.period_us`. Then drive the motor as these say:
+
+    `output` is the command as wired, or None for off. A stepper ramps evenly to `step_speed` by the next tick.
+    """
+
+    def __init__(self, info: Info) -> None:
+        self.info = info
+        self.mode, self.fault = Mode.BOOTED, Fault.NONE
+        self.output: float | None = None
+        self.step_speed = 0.0  # in units of position a second, with the sign of the equations
+        self.tick_count = self.clock_us = self.ticket = self.missed = self.latency = 0
+        self.zeroed = self.switches = 0
+        self.raw_position = self.raw_angle = 0  # the last inputs
+        self.position = self.angle = 0  # counts from the zeros, as wired
+        self.start = 0  # the position at which probing or homing began
+        self.wanted = self.applied = 0  # the host's command, and the one in force
+        self.answered = False
+        self.silent = self.debt = 0
+        self._adopt(BOOT_CONFIG)
+        self.probe, self.homing, self.brake = Probe(), Homing(), Brake(self.motion)
+
+    def receive(self, message: protocol.Message, clock_us: int) -> Info | None:
+        """Act on a message that arrived whole at `clock_us`. Only `Hello` has a reply."""
+        age = (self.tick_count - message.tick) & 0xFFFF
+        if isinstance(message, Command):
+            if not self.latency and age < 0x8000:
+                waited = age * self.config.period_us + ((clock_us - self.clock_us) & 0xFFFFFFFF)
+                self.latency = max(waited, 1) if waited < 0x8000 else -min(waited >> 10, 0x7FFF)
+            if age == 0 and not self.answered:
+                self.wanted, self.answered = message.command, True
+        elif isinstance(message, Hello):
+            return self.info._replace(tick=self.tick_count)
+        elif isinstance(message, Request) and message.action == Action.STOP:
+            self._stop(Fault.NONE)
+        elif isinstance(message, Config | Request) and message.ticket == self.ticket and self.mode <= Mode.IDLE:
+            if isinstance(message, Config):
+                self._configure(message)
+            elif age <= self.watchdog_ticks and message.action <= Action.ARM:
+                self._grant(message)
+        return None
+
+    def tick(self, inputs: Inputs) -> State:
+        config = self.config
+        moved = signed(inputs.position - self.raw_position)
+        turned = signed(inputs.angle - self.raw_angle, self.info.angle_bits)
+        self.raw_position, self.raw_angle, self.switches = inputs.position, inputs.angle, inputs.switches
+        self.position, self.angle = signed(self.position + moved), signed(self.angle + turned)
+        angle = signed(self.angle * config.angle_direction)
+        known = config.recoil and self.zeroed & protocol.ANGLE_ZEROED
+        sin = -math.sin(angle * config.radians_per_count) if known else 0.0
+        self.motion.update(moved * self.position_direction, turned * config.angle_direction, sin)
+
+        if not self.answered:
+            self.missed = (self.missed + 1) & 0xFFFF
+        if inputs.bad_counts:
+            self.zeroed = 0
+            self._cut(Fault.BAD_COUNTS)
+        if self.mode > Mode.IDLE:
+            self._check(moved, turned)
+        self._drive(self._steer() if self.mode > Mode.IDLE else 0.0)
+
+        self.tick_count, self.clock_us = (self.tick_count + 1) & 0xFFFF, inputs.clock_us
+        latency, self.latency, self.answered = self.latency, 0, False
+        return State(
+            self.tick_count,
+            self.clock_us,
+            signed(self.position * self.position_direction),
+            angle,
+            self.applied,
+            latency,
+            self.missed,
+            self.mode | self.zeroed | self.switches,
+            self.fault,
+            self.ticket,
+        )
+
+    def _adopt(self, config: Config) -> None:
+        self.config = config
+        self.position_direction = config.motor_direction if config.stepper else config.position_direction
+        self.watchdog_ticks = protocol.WATCHDOG_US // config.period_us
+        countable = self.info.max_counts_per_s * config.position_per_count
+        self.top_speed = min(config.speed_limit, countable)
+        self.limits = Limits(
+            period_s=config.period_us * 1e-6,
+            position=config.position_limit,
+            speed=math.inf if config.stepper else self.top_speed,  # a stepper's ramp holds its own
+            gain=config.gain,
+            braking=config.braking,
+            reaction_s=config.reaction_s,
+        )
+        self.motion = Motion(config, self.limits)
+
+    def _configure(self, config: Config) -> None:
+        self.ticket = (self.ticket + 1) & 0xFF
+        if is_runnable(config, self.info):
+            self._adopt(config)
+            self.mode, self.fault = Mode.IDLE, Fault.NONE
+        else:
+            self.mode, self.fault = Mode.BOOTED, Fault.BAD_CONFIG
+
+    def _grant(self, request: Request) -> None:
+        self.ticket = (self.ticket + 1) & 0xFF
+        self.fault = self._objection(request.action)
+        if self.fault:
+            return
+        if request.action == Action.ZERO_POSITION:
+            self.position = signed(self.position - request.count * self.position_direction)
+            self.zeroed |= protocol.POSITION_ZEROED
+        elif request.action == Action.ZERO_ANGLE:
+            self.angle = signed(self.angle - request.count * self.config.angle_direction)
+            self.zeroed |= protocol.ANGLE_ZEROED
+        else:
+            self.mode = Mode(request.action - 1)  # PROBE, HOME and ARM stand in the order of their modes
+            if self.mode == Mode.HOMING:
+                self.zeroed &= ~protocol.POSITION_ZEROED
+            self.start, self.probe, self.homing = self.position, Probe(), Homing()
+            self.wanted, self.answered, self.silent, self.debt = 0, True, 0, 0  # the request stands for a command of 0
+            self.motion.restart()
+
+    def _objection(self, action: int) -> Fault:
+        config = self.config
+        if self.mode == Mode.BOOTED:
+            return Fault.BAD_CONFIG
+        if action < Action.PROBE:
+            return Fault.NONE
+        if self.switches:
+            return Fault.EMERGENCY_STOP if self.switches & protocol.EMERGENCY_STOP else Fault.LIMIT_SWITCH
+        if action != Action.PROBE and not config.braking:
+            return Fault.NOT_MEASURED
+        if action == Action.HOME and not (self.info.features & protocol.HAS_SWITCHES and config.travel < math.inf):
+            return Fault.NO_SWITCHES
+        if action == Action.ARM and (self.zeroed != ZEROED or abs(self._distance(0)) > config.travel):
+            return Fault.NOT_ZEROED
+        return Fault.NONE
+
+    def _check(self, moved: int, turned: int) -> None:
+        """Look for faults while the drive is on, the gravest first."""
+        if self.switches & protocol.EMERGENCY_STOP:
+            return self._cut(Fault.EMERGENCY_STOP)
+        if self.switches & SWITCHES and self.mode != Mode.HOMING:
+            return self._cut(Fault.LIMIT_SWITCH)
+        followed = self.config.stepper or self.mode == Mode.PROBING
+        if not followed and (fault := self.motion.check_drive(moved, self.applied / protocol.FULL_COMMAND)):
+            self.zeroed &= ~protocol.POSITION_ZEROED
+            return self._cut(fault)
+        if self.mode == Mode.BRAKING:
+            return None
+        self.silent = 0 if self.answered else self.silent + 1
+        self.debt = max(self.debt - 1, 0) if self.answered else self.debt + MISS_COST
+        if self.silent + 1 >= self.watchdog_ticks:  # the last good command came up to a tick before it was applied
+            return self._stop(Fault.WATCHDOG)
+        if self.debt > 2 * MISS_COST * self.watchdog_ticks:
+            return self._stop(Fault.MISSED_DEADLINES)
+        if self.mode == Mode.PROBING and abs(self._distance(self.start)) > self.motion.reach / 3:
+            return self._stop(Fault.PROBE_RANGE)
+        if self.mode == Mode.ARMED and (fault := self.motion.check_pole(turned)):
+            self._stop(fault)
+        return None
+
+    def _steer(self) -> float:
+        """The command for the coming tick."""
+        wanted = self.wanted / protocol.FULL_COMMAND
+        if self.mode == Mode.ARMED:
+            return self._guard(wanted)
+        if self.mode == Mode.PROBING:
+            return self.probe.limit(self.motion, wanted)
+        if self.mode == Mode.HOMING:
+            command = self.homing.steer(self.motion, self._distance(self.start), bool(self.switches))
+            if command is not None and self.homing.leg < 3:
+                return command
+            if command is not None:
+                centre = round(self.homing.centre / self.config.position_per_count) * self.position_direction
+                self.position = signed(self.position - self.start - centre)
+                self.zeroed |= protocol.POSITION_ZEROED
+            self._stop(Fault.HOMING_FAILED if command is None else Fault.NONE)
+        if self.config.stepper:
+            if self.step_speed:  # as hard as it may, which is all that the guard could ask
+                return clip(-self.step_speed / (self.limits.gain * self.limits.period_s), -1.0, 1.0)
+        elif (command := self.brake.steer(self.motion)) is not None:
+            return self._guard(command)
+        self.mode = Mode.IDLE
+        return 0.0
+
+    def _drive(self, command: float) -> None:
+        self.applied = round(command * protocol.FULL_COMMAND)
+        command = self.applied / protocol.FULL_COMMAND
+        self.output = command * self.config.motor_direction if self.mode > Mode.IDLE else None
+        if self.config.stepper:
+            change = self.limits.gain * self.limits.period_s
+            stopped = self.output is None or (self.mode == Mode.BRAKING and abs(self.step_speed) <= change)
+            speed = clip(self.step_speed + command * change, -self.top_speed, self.top_speed)
+            self.step_speed = 0.0 if stopped else speed
+
+    def _guard(self, command: float) -> float:
+        position = self._distance(0) if self.zeroed & protocol.POSITION_ZEROED else 0.0
+        return guard(self.limits, position, self.motion.speed, command)
+
+    def _distance(self, origin: int) -> float:
+        return signed(self.position - origin) * self.position_direction * self.config.position_per_count
+
+    def _stop(self, fault: Fault) -> None:
+        """Brake to rest. A DC drive that is being probed is cut instead: its brake might be an accelerator."""
+        if Mode.IDLE < self.mode < Mode.BRAKING:
+            blind = self.mode == Mode.PROBING and not self.config.stepper
+            self.mode, self.fault, self.brake = Mode.IDLE if blind else Mode.BRAKING, fault, Brake(self.motion)
+
+    def _cut(self, fault: Fault) -> None:
+        self.mode, self.fault = min(self.mode, Mode.IDLE), fault
+
+
+def is_runnable(config: Config, info: Info) -> bool:
+    """Each comparison also fails for a NaN."""
+    finite = (config.position_per_count, config.radians_per_count, config.gain, config.reaction_s)
+    positive = (config.travel, config.position_limit, config.speed_limit, config.spin_limit, config.jolt)
+    optional = (config.braking, config.recoil, config.swing_inertia, config.stiction)
+    return (
+        config.stepper == info.features & protocol.STEPPER
+        and 1_000_000 // info.max_rate_hz <= config.period_us <= 50_000
+        and abs(config.motor_direction) == abs(config.position_direction) == abs(config.angle_direction) == 1
+        and all(0 < value < math.inf for value in finite)
+        and all(value > 0 for value in positive)
+        and all(0 <= value < math.inf for value in optional)
+    )

@@ -1,0 +1,91 @@
+"""The host's side of the handshake: does this board suit the rig file, and what must it be told?"""
+
+import math
+
+from upright.firmware_bridge.protocol import SIMULATED, STEPPER, VERSION, Config, Info
+from upright.sim.errors import BadInput
+from upright.sim.guard import SPEED_SMOOTHING_S, Limits
+from upright.sim.rig import Rig
+
+SPIN_LIMIT = 5.0  # times the pole's natural rate; a swing-up needs a little over 2
+
+
+def check_board(info: Info, rig: Rig) -> None:
+    """Refuse a board that cannot run this rig."""
+    drive = "stepper" if info.features & STEPPER else "dc"
+    if info.version != VERSION:
+        raise BadInput(
+            f"The board speaks protocol {info.version} and this Upright speaks {VERSION}: "
+            "flash the sketch that `upright firmware` writes."
+        )
+    if drive != rig.drive:
+        raise BadInput(f"The board has a {drive} drive, but {rig.name} has a {rig.drive} drive.")
+    if rig.rate_hz > info.max_rate_hz:
+        raise BadInput(f"The board ticks at up to {info.max_rate_hz} Hz, but {rig.name} asks for {rig.rate_hz:g} Hz.")
+    if info.angle_bits < 32 and rig.angle_counts_per_turn != 1 << info.angle_bits:
+        raise BadInput(
+            f"The board's angle sensor has {1 << info.angle_bits} counts a turn, "
+            f"but angle_counts_per_turn in {rig.name} is {rig.angle_counts_per_turn:g}."
+        )
+    top_speed = info.max_counts_per_s / rig.position_counts_per_unit
+    if drive == "stepper" and (rig.max_speed or 0) > top_speed:
+        raise BadInput(
+            f"The board makes up to {info.max_counts_per_s} steps a second: lower max_speed in {rig.name} "
+            f"to {top_speed:.3g} {rig.unit}/s or less, or use fewer microsteps."
+        )
+
+
+def is_measured(info: Info, rig: Rig) -> bool:
+    """Whether the rig file gives directions and dynamics. A simulated rig needs no directions."""
+    directions = (rig.motor_direction, rig.position_direction, rig.angle_direction)
+    return rig.dynamics is not None and (all(directions) or bool(info.features & SIMULATED))
+
+
+def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: float = 0.9) -> Config:
+    """The board's settings, with `tick` and `ticket` still to fill in. They allow arming only if the rig `is_measured`.
+
+    Calibration, which has no dynamics yet, gives the `limits` and the `stiction` that its probing found.
+    """
+    check_board(info, rig)
+    if limits is None and is_measured(info, rig):
+        limits = rig.limits()
+    top_speed = min(rig.max_speed or math.inf, info.max_counts_per_s / rig.position_counts_per_unit)
+    limits = limits or Limits(rig.period_s, rig.travel, top_speed, gain=1.0, braking=0.0, reaction_s=rig.period_s)
+    config = Config(
+        tick=0,
+        ticket=0,
+        stepper=rig.drive == "stepper",
+        motor_direction=rig.motor_direction or 1,
+        position_direction=rig.position_direction or 1,
+        angle_direction=rig.angle_direction or 1,
+        period_us=round(1e6 / rig.rate_hz),
+        position_per_count=1 / rig.position_counts_per_unit,
+        radians_per_count=1 / rig.angle_counts_per_rad,
+        travel=rig.travel,
+        position_limit=limits.position,
+        speed_limit=min(limits.speed, top_speed),
+        gain=rig.max_acceleration if rig.drive == "stepper" and rig.max_acceleration else limits.gain,
+        braking=limits.braking,
+        reaction_s=limits.reaction_s,
+        recoil=0.0,
+        swing_inertia=0.0,
+        spin_limit=math.inf,
+        stiction=stiction,
+        jolt=math.inf,
+    )
+    return config if rig.dynamics is None else with_dynamics(config, rig)
+
+
+def with_dynamics(config: Config, rig: Rig) -> Config:
+    """The thresholds of the rig's checks on itself, with room for friction twice what was fitted."""
+    model = rig.model()
+    drag = model.drive_friction + abs(model.drive_bias) + abs(model.drive_spring) * min(rig.travel, math.pi)
+    lean = 0.1 + 3 * config.radians_per_count + 2 * model.pole_friction / model.pole_gravity
+    speed_noise = 2 * config.position_per_count / max(rig.period_s, SPEED_SMOOTHING_S)
+    return config._replace(
+        recoil=model.drive_recoil,
+        swing_inertia=model.rotary * model.drive_recoil / model.pole_coupling,
+        spin_limit=SPIN_LIMIT * math.sqrt(model.pole_gravity),
+        stiction=min(model.drive_dead_band + 2 * drag / model.drive_gain + 0.05, 0.9),
+        jolt=0.1 * lean * model.pole_gravity / model.pole_coupling + speed_noise,  # 0.1 s of what holds that lean
+    )

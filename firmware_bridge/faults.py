@@ -1,0 +1,110 @@
+"""Why a rig stopped or refused to start, and what to do about it."""
+
+from enum import IntEnum
+
+
+class Fault(IntEnum):
+    NONE = 0
+    # The rig brakes to rest.
+    WATCHDOG = 1
+    MISSED_DEADLINES = 2
+    POLE_TOO_FAST = 3
+    DEAD_ANGLE_SENSOR = 4
+    HOMING_FAILED = 5
+    PROBE_RANGE = 6
+    # The rig cuts the drive at once.
+    EMERGENCY_STOP = 7
+    LIMIT_SWITCH = 8
+    NO_COUNTS = 9
+    WRONG_WAY = 10
+    BAD_COUNTS = 11
+    # The rig refuses a request.
+    BAD_CONFIG = 12
+    NOT_MEASURED = 13
+    NOT_ZEROED = 14
+    NO_SWITCHES = 15
+    # Only the host can see these, and they are never sent.
+    RESET = 128
+    LINK_LOST = 129
+
+    @property
+    def label(self) -> str:
+        """As the log has it."""
+        return self.name.lower() if self else ""
+
+    @property
+    def sentence(self) -> str:
+        cause, advice = EXPLANATIONS[self]
+        return f"{cause}: {advice}."
+
+
+EXPLANATIONS = {
+    Fault.WATCHDOG: (
+        "The rig had no command in time for 100 ms, and braked",
+        "check the cable, and run `upright timing` to see whether this host holds the rate",
+    ),
+    Fault.MISSED_DEADLINES: (
+        "Too many commands were late or lost, and the rig braked",
+        "run `upright doctor` and `upright timing`, or lower rate_hz and train again",
+    ),
+    Fault.POLE_TOO_FAST: (
+        "The pole spun too fast for the guard, and the rig braked",
+        "check angle_direction and angle_counts_per_turn, then calibrate and train again",
+    ),
+    Fault.DEAD_ANGLE_SENSOR: (
+        "The pole's angle did not change while the drive shook it, and the rig braked",
+        "check the angle sensor's wires and coupling, and that the pole swings freely",
+    ),
+    Fault.HOMING_FAILED: (
+        "Homing did not find a limit switch at each end of the travel",
+        "press each switch while `upright monitor` runs, and check travel in the rig file",
+    ),
+    Fault.PROBE_RANGE: (
+        "The cart or arm strayed too far during the first test pulses",
+        "level the rig, let the pole hang still, and check position_counts_per_unit and travel",
+    ),
+    Fault.EMERGENCY_STOP: (
+        "The emergency stop is pressed, or its circuit is open",
+        "release it once the rig is safe, and start again",
+    ),
+    Fault.LIMIT_SWITCH: (
+        "A limit switch is pressed, or its circuit is open",
+        "move the cart or arm to the middle by hand, and check travel in the rig file",
+    ),
+    Fault.NO_COUNTS: (
+        "The motor was driven but the position did not change, so the drive was cut",
+        "check the motor's supply, the position encoder's wires, and that nothing jams the rig",
+    ),
+    Fault.WRONG_WAY: (
+        "The cart or arm sped up against its command, so the drive was cut",
+        "if the motor or the encoder was rewired, run `upright calibrate` to find the directions again",
+    ),
+    Fault.BAD_COUNTS: (
+        "A sensor skipped counts or could not be read, so the zero is lost",
+        "check its wires, keep them away from the motor's, and lower max_counts_per_s if it recurs",
+    ),
+    Fault.BAD_CONFIG: (
+        "The board has no settings that it can run",
+        "check drive, rate_hz and max_speed in the rig file against the firmware's build",
+    ),
+    Fault.NOT_MEASURED: (
+        "The rig's directions and braking strength have not been measured",
+        "run `upright calibrate` and `upright identify`, or `upright auto`",
+    ),
+    Fault.NOT_ZEROED: (
+        "The rig has no zero, or stands outside its travel",
+        "put the cart or arm at the centre, let the pole hang still, and start again",
+    ),
+    Fault.NO_SWITCHES: (
+        "The rig cannot home without limit switches and a finite travel",
+        "put the cart or arm at the centre by hand",
+    ),
+    Fault.RESET: (
+        "The board restarted, which cut the drive and lost the zero",
+        "give the motor its own supply, and check the USB cable and the common ground",
+    ),
+    Fault.LINK_LOST: (
+        "The rig stopped answering",
+        "check its cable and power, and that no other program has the port open",
+    ),
+}

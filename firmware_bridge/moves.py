@@ -1,0 +1,85 @@
+"""The moves that a board makes or limits by itself: probing, homing and braking. Ported with `board`."""
+
+from upright.firmware_bridge.motion import Motion
+from upright.sim.equations import clip
+
+PULSE_S = 0.2525  # the longest probing pulse
+FIRST_CEILING = 0.125
+CEILING_PER_S = 2.0
+HOMING_S = 40.0
+BRAKING_S = 0.8525  # with the watchdog's 100 ms, the drive is off within a second of the last command
+
+
+class Probe:
+    """Short, capped pulses, for a drive whose direction and strength are unknown."""
+
+    def __init__(self) -> None:
+        self.ceiling, self.pulse_s = FIRST_CEILING, 0.0
+        self.sign = 0  # of the last pulse
+        self.blocked = 0  # the sign that made it too fast: the other may still brake
+
+    def limit(self, motion: Motion, wanted: float) -> float:
+        period, speed = motion.limits.period_s, abs(motion.speed)
+        self.blocked = (self.blocked or self.sign) if speed > motion.reach else 0  # one reach a second
+        sign = (wanted > 0) - (wanted < 0)
+        if sign in (0, self.blocked):
+            self.pulse_s = max(self.pulse_s - period, 0.0)
+            return 0.0
+        if sign != self.sign:
+            self.sign, self.pulse_s = sign, 0.0
+        if self.pulse_s + period > PULSE_S:
+            return 0.0
+        self.pulse_s += period
+        command = clip(wanted, -self.ceiling, self.ceiling)
+        if command != wanted and speed < motion.reach / 2:  # only a drive that proves weak is given more
+            self.ceiling = min(self.ceiling + CEILING_PER_S * period, 1.0)
+        return command
+
+
+class Homing:
+    """Slowly down to one switch, up to the other, and back to the middle. Positions are from where it began."""
+
+    def __init__(self) -> None:
+        self.leg = 0  # 3 once it has arrived
+        self.first = self.centre = self.effort = self.seconds = 0.0
+
+    def steer(self, motion: Motion, position: float, switch: bool) -> float | None:
+        """The next command, or None if the switches are not where the travel puts them."""
+        config, limits = motion.config, motion.limits
+        span = abs(position - self.first)
+        if self.leg == 0 and switch:
+            self.leg, self.first, self.effort = 1, position, 0.0
+        elif self.leg == 1 and switch and span > config.travel / 4:  # clear of the first switch and its bounce
+            if span < 1.5 * config.travel:
+                return None
+            self.leg, self.centre, self.effort = 2, (self.first + position) / 2, 0.0
+        elif self.leg == 2 and position <= self.centre:
+            self.leg = 3
+        self.seconds += limits.period_s
+        if span > 2.2 * config.travel or self.seconds > HOMING_S:
+            return None
+        error = (1 if self.leg == 1 else -1) * config.travel / 3 - motion.speed
+        push = error / (2 * limits.gain * limits.reaction_s)
+        if not config.stepper:  # friction needs a steady effort
+            self.effort = clip(self.effort + push * limits.period_s / (8 * limits.reaction_s), -1.0, 1.0)
+        return clip(push + self.effort, -1.0, 1.0)
+
+
+class Brake:
+    """Stops a DC drive. It takes out the momentum of drive and pole together, as whatever is left coasts on."""
+
+    def __init__(self, motion: Motion) -> None:
+        self.seconds = self.calm_s = 0.0
+        self.last_speed = motion.speed
+
+    def steer(self, motion: Motion) -> float | None:
+        """The next command, before the guard, or None once the drive can go off."""
+        limits = motion.limits
+        self.seconds += limits.period_s
+        self.calm_s = self.calm_s + limits.period_s if abs(motion.momentum) < motion.wrong_speed / 2 else 0.0
+        # As the drive turns round, the pole holds no momentum either, however roughly its share is known.
+        turning, self.last_speed = motion.speed * self.last_speed <= 0, motion.speed
+        if (turning and self.calm_s > 2.1 * limits.reaction_s) or self.seconds > BRAKING_S:
+            return None
+        push = -motion.momentum / (limits.gain * limits.reaction_s)
+        return clip(push, -1.0, 1.0)

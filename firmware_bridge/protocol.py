@@ -1,0 +1,188 @@
+"""The messages between host and rig, and their frames. docs/protocol.md is the full account.
+
+A frame is COBS(kind, tick, fields, CRC) and a zero byte. The tick is the sequence number.
+"""
+
+import math
+from binascii import crc_hqx
+from enum import IntEnum
+from struct import Struct
+from typing import Any, NamedTuple
+
+from cobs import cobs
+
+VERSION = 1
+FULL_COMMAND = 32767  # a command of 1 on the wire
+LONGEST_FRAME = 80  # bytes, with room to spare
+WATCHDOG_US = 100_000
+
+
+class Mode(IntEnum):
+    BOOTED = 0  # without a configuration: to a host that had sent one, this is a reset
+    IDLE = 1
+    PROBING = 2  # the drive is on in this mode and those below
+    HOMING = 3
+    ARMED = 4
+    BRAKING = 5
+
+
+class Action(IntEnum):
+    STOP = 0  # needs no ticket
+    ZERO_POSITION = 1
+    ZERO_ANGLE = 2
+    PROBE = 3
+    HOME = 4
+    ARM = 5
+
+
+# The bits of `State.status`. Plain integers, as they are tested at every tick.
+MODE_BITS = 0x07
+POSITION_ZEROED = 0x08
+ANGLE_ZEROED = 0x10
+SWITCH_A = 0x20
+SWITCH_B = 0x40
+EMERGENCY_STOP = 0x80
+
+# The bits of `Info.features`.
+STEPPER = 0x01
+HAS_SWITCHES = 0x02
+HAS_EMERGENCY_STOP = 0x04
+SIMULATED = 0x08
+
+
+class Hello(NamedTuple):
+    """Asks for `Info`. These two keep their layout in every version."""
+
+    tick: int = 0
+
+
+class Info(NamedTuple):
+    tick: int
+    version: int
+    features: int
+    angle_bits: int  # where the angle sensor's count wraps: 12 for an AS5600, 32 for an encoder
+    max_rate_hz: int
+    max_counts_per_s: int  # of the position: encoder edges, or steps
+
+
+class Config(NamedTuple):
+    """All that a board knows of its rig. `upright.firmware_bridge.config` makes one."""
+
+    tick: int
+    ticket: int
+    stepper: int
+    motor_direction: int
+    position_direction: int
+    angle_direction: int
+    period_us: int
+    position_per_count: float
+    radians_per_count: float
+    travel: float
+    position_limit: float  # this and the next four are the guard's `Limits`
+    speed_limit: float  # on a stepper, the top speed
+    gain: float  # on a stepper, the acceleration of a full command
+    braking: float  # 0 until directions and braking strength have been measured
+    reaction_s: float
+    recoil: float  # κ
+    swing_inertia: float  # s
+    spin_limit: float
+    stiction: float  # any command above this must move a DC drive
+    jolt: float  # any sudden change of speed above this must move the pole
+
+
+class Request(NamedTuple):
+    tick: int  # of the newest state: an old request is ignored
+    ticket: int  # of the newest state: it changes once the request is dealt with, so a repeat is ignored
+    action: int
+    count: int = 0  # for the two zeros: the reported count that is to read 0 from now on
+
+
+class Command(NamedTuple):
+    tick: int  # of the state that it answers
+    command: int
+
+
+class State(NamedTuple):
+    tick: int  # wraps at 16 bits
+    clock_us: int  # wraps at 32 bits, as the next two do
+    position: int  # counts from the centre, with the sign of the equations
+    angle: int  # counts from hanging, likewise
+    command: int  # applied from this tick to the next
+    latency: int  # see `latency_s`
+    missed: int  # ticks without an answer in time, in any mode; wraps at 16 bits
+    status: int
+    fault: int
+    ticket: int
+
+    @property
+    def mode(self) -> int:
+        return self.status & MODE_BITS
+
+    @property
+    def latency_s(self) -> float:
+        """From its tick to the arrival of the first answer since the last state, late or not. NaN if none came."""
+        return self.latency * (1e-6 if self.latency > 0 else -1024e-6) if self.latency else math.nan
+
+
+Message = Hello | Info | Config | Request | Command | State
+
+# Each message's kind, which is its first byte, and the layout of its fields.
+LAYOUTS: dict[Any, tuple[int, Struct]] = {
+    Hello: (0x01, Struct("<H")),
+    Config: (0x02, Struct("<HBBbbbH13f")),
+    Request: (0x03, Struct("<HBBi")),
+    Command: (0x04, Struct("<Hh")),
+    Info: (0x81, Struct("<HBBBHI")),
+    State: (0x82, Struct("<HIiihhHBBB")),
+}
+_BY_KIND = {kind: (message, layout.size + 3, layout.unpack_from) for message, (kind, layout) in LAYOUTS.items()}
+_COMMAND_KIND = LAYOUTS[Command][0]
+_pack_command = Struct("<BHh").pack
+
+
+def frame(body: bytes) -> bytes:
+    """The CRC goes high byte first, which makes that of a whole good frame zero."""
+    return cobs.encode(body + crc_hqx(body, 0xFFFF).to_bytes(2)) + b"\0"
+
+
+def encode(message: Message) -> bytes:
+    kind, layout = LAYOUTS[type(message)]
+    return frame(kind.to_bytes() + layout.pack(*message))
+
+
+def encode_command(tick: int, command: float) -> bytes:
+    """The frame for a command in [-1, 1], by the shortest path. Raises ValueError for any other, NaN included."""
+    if not -1.0 <= command <= 1.0:
+        raise ValueError(f"{command} is not a command")
+    return frame(_pack_command(_COMMAND_KIND, tick & 0xFFFF, round(command * FULL_COMMAND)))
+
+
+def signed(value: int, bits: int = 32) -> int:
+    """`value` as a counter of this width holds it. Of a difference, this is the distance across any rollover."""
+    half = 1 << (bits - 1)
+    return (value + half) % (2 * half) - half
+
+
+class Parser:
+    """Turns bytes, in whatever pieces they come, into messages. Anything damaged is counted and skipped."""
+
+    def __init__(self) -> None:
+        self.damaged = 0
+        self._partial = b""
+
+    def feed(self, data: bytes) -> list[Any]:
+        frames = (self._partial + data).split(b"\0")
+        self._partial = frames.pop()[:LONGEST_FRAME]  # longer than any message, so it stays damaged
+        messages = []
+        for encoded in frames:
+            try:
+                body = cobs.decode(encoded)
+                message, size, unpack = _BY_KIND[body[0]]
+            except (cobs.DecodeError, LookupError):
+                self.damaged += bool(encoded)
+                continue
+            if len(body) != size or crc_hqx(body, 0xFFFF):
+                self.damaged += 1
+            else:
+                messages.append(tuple.__new__(message, unpack(body, 1)))
+        return messages

@@ -1,0 +1,159 @@
+"""A board, its wiring and the mechanics: a whole rig that takes and gives bytes, on whatever clock ticks it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from upright.firmware_bridge import protocol
+from upright.firmware_bridge.board import ZEROED, Board, Inputs
+from upright.firmware_bridge.protocol import Info, Mode, Parser, encode, signed
+from upright.sim.equations import State, clip, wrap
+from upright.sim.plant import ModelPlant, Plant
+from upright.sim.rig import MAX_RATE_HZ, Rig
+from upright.sim.tick import count
+
+SWITCH_AT = 0.96  # of the travel
+HAND_WAITS_S = 0.3
+HAND_SPIN = 4.0  # rad/s at most
+HAND_LEAN = 0.02  # nobody holds a pole quite upright
+
+MakePlant = Callable[[Rig, State], Plant]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What a rig file does not say about a simulated rig."""
+
+    wiring: tuple[int, int, int] | None = None  # motor, position and angle directions; by default the rig file's
+    zeroed: bool = True
+    position: float = 0.0  # at the start
+    angle: float = math.pi
+    switches: bool = False
+    absolute_angle: bool = False  # an AS5600, whose count wraps at 4096
+    hand: bool = False  # lifts the pole once a host has connected, and lets go when the rig is armed
+    pushes: tuple[tuple[float, float], ...] = ()  # seconds after arming, and the spin added
+    rollover_s: float | None = None  # the tick, the clock and the counters overflow about this long after the start
+    claims_real: bool = False  # so that a host takes every precaution
+
+
+class SimulatedRig:
+    """Call `tick` every `period_s`. Faults are struck by setting the public attributes, or by `reset`."""
+
+    def __init__(self, rig: Rig, setup: Setup | None = None, make_plant: MakePlant = ModelPlant) -> None:
+        self.rig, self.setup, self._make_plant = rig, setup or Setup(), make_plant
+        setup = self.setup
+        self.plant = make_plant(rig, State(setup.position, 0.0, setup.angle, 0.0, 0.0))
+        wiring = setup.wiring or (rig.motor_direction or 1, rig.position_direction or 1, rig.angle_direction or 1)
+        self.motor_direction, self.position_direction, self.angle_direction = wiring
+        if rig.drive == "stepper":
+            self.position_direction = self.motor_direction  # it counts its own steps
+        self.emergency_stop = self.dead_position = self.dead_angle = self.bad_counts = False
+        self.on_tick: Callable[[protocol.State], None] | None = None
+        self.time_s = self.period_s = 0.0  # of the last tick, and from it to the next
+        self._command: float | None = None
+        self._pushes, self._armed_s = sorted(setup.pushes), 0.0
+        self._lift_at_s = math.inf
+        self._counts = self._count()
+        self.reset()
+        if setup.zeroed:
+            self.board.position, self.board.angle = self._counts
+            self.board.zeroed = ZEROED
+        if setup.rollover_s is not None:
+            self._near_rollover(setup.rollover_s)
+
+    def reset(self) -> None:
+        """Restart the board, which cuts the drive and forgets the zeros."""
+        rig, setup = self.rig, self.setup
+        features = protocol.HAS_EMERGENCY_STOP | protocol.STEPPER * (rig.drive == "stepper")
+        features |= protocol.HAS_SWITCHES * setup.switches | protocol.SIMULATED * (not setup.claims_real)
+        count_rate = max(rig.max_counts_per_s, (rig.max_speed or 0) * rig.position_counts_per_unit + 1)
+        bits = 12 if setup.absolute_angle else 32
+        self.board = Board(Info(0, protocol.VERSION, features, bits, MAX_RATE_HZ, min(int(count_rate), 2**31)))
+        self.board.raw_position, self.board.raw_angle = self._counts
+        self._counter_origin, self._clock_origin_us = 0, -round(self.time_s * 1e6)
+        self._parser, self._command = Parser(), None
+
+    def receive(self, data: bytes, after_s: float) -> bytes:
+        """Take bytes that arrived this long after the last tick, and give any reply."""
+        reply = b""
+        for message in self._parser.feed(data):
+            ticket = self.board.ticket
+            if info := self.board.receive(message, self._clock_us(after_s)):
+                reply += encode(info)
+            if self.setup.hand and self.board.ticket != ticket and self.board.mode == Mode.IDLE:
+                self._lift_at_s = self.time_s + HAND_WAITS_S
+        return reply
+
+    def tick(self) -> bytes:
+        """Move on by `period_s`, to the next tick, and give its state's frame."""
+        board = self.board
+        if self.period_s:
+            self._move()
+        position, angle = self._count()
+        self._counts = position, angle = (
+            self._counts[0] if self.dead_position else position,
+            self._counts[1] if self.dead_angle else angle,
+        )
+        angle = angle % 4096 if self.setup.absolute_angle else signed(angle + self._counter_origin)
+        step_speed = board.step_speed
+        inputs = Inputs(
+            self._clock_us(0.0), signed(position + self._counter_origin), angle, self._switches(), self.bad_counts
+        )
+        state = board.tick(inputs)
+        self.bad_counts, self.period_s = False, board.limits.period_s
+        command = board.output
+        if command is not None and self.rig.max_acceleration and board.config.stepper:
+            steps = (board.step_speed - step_speed) / board.config.position_per_count * board.config.motor_direction
+            command = steps / self.rig.position_counts_per_unit / self.period_s / self.rig.max_acceleration
+        self._command = None if command is None else command * self.motor_direction
+        if self.on_tick:
+            self.on_tick(state)
+        return encode(state)
+
+    def _move(self) -> None:
+        self.time_s += self.period_s
+        if self.board.mode > Mode.IDLE:
+            self._lift_at_s = math.inf
+        if self.time_s > self._lift_at_s and self.board.zeroed == ZEROED:
+            self._lift()
+            return
+        if self.board.mode == Mode.ARMED:
+            self._armed_s += self.period_s
+            while self._pushes and self._pushes[0][0] <= self._armed_s:
+                self.plant.push(self._pushes.pop(0)[1])
+        self.plant.step(self._command, self.period_s)
+
+    def _lift(self) -> None:
+        """One hand steadies the cart or arm, and the other turns the pole, slowing as it nears the top."""
+        position, _, angle, _, _ = self.plant.state
+        spin = clip(-8 * wrap(angle - HAND_LEAN), -HAND_SPIN, HAND_SPIN)
+        if abs(spin) > 1e-3:
+            touched = self.plant.touched_end_stop
+            self.plant = self._make_plant(self.rig, State(position, 0.0, angle + spin * self.period_s, 0.0, 0.0))
+            self.plant.touched_end_stop = touched
+
+    def _count(self) -> tuple[int, int]:
+        position, angle = self.plant.sense()
+        return (
+            count(position, self.rig.position_counts_per_unit) * self.position_direction,
+            count(angle - math.pi, self.rig.angle_counts_per_rad) * self.angle_direction,
+        )
+
+    def _switches(self) -> int:
+        switches = protocol.EMERGENCY_STOP * self.emergency_stop
+        if self.setup.switches and abs(position := self.plant.state.position) >= SWITCH_AT * self.rig.travel:
+            switches |= protocol.SWITCH_A if position < 0 else protocol.SWITCH_B
+        return switches
+
+    def _clock_us(self, after_s: float) -> int:
+        return (round((self.time_s + after_s) * 1e6) + self._clock_origin_us) & 0xFFFFFFFF
+
+    def _near_rollover(self, seconds: float) -> None:
+        board, ticks = self.board, round(seconds * self.rig.rate_hz)
+        board.tick_count, board.missed = -ticks & 0xFFFF, 0xFFFF
+        self._clock_origin_us, self._counter_origin = -round(seconds * 1e6), 2**31 - 1
+        board.raw_position = signed(board.raw_position + self._counter_origin)
+        if not self.setup.absolute_angle:
+            board.raw_angle = signed(board.raw_angle + self._counter_origin)
+        turn = self.rig.angle_counts_per_turn  # as if the pole had made all but the last of the turns that fit
+        board.angle += round((2**31 - 1) // turn * turn - turn * (self._counts[1] > 0))

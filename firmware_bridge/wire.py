@@ -1,0 +1,114 @@
+"""A simulated serial line, with all that can go wrong on one."""
+
+import math
+import random
+from collections import deque
+from dataclasses import dataclass
+
+from upright.firmware_bridge.simulated_rig import SimulatedRig
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkFaults:
+    """The default is a perfect line. A chance is for each frame, in each direction."""
+
+    baud: float = math.inf  # ten bits a byte
+    delay_s: float = 0.0  # each way
+    batch_s: float = 0.0  # the rig's bytes wait for a timer, as in an FTDI adapter, or until there are 62
+    drop: float = 0.0
+    repeat: float = 0.0  # the frame comes again, at once or after a later one
+    corrupt: float = 0.0  # a bit flips, a byte is lost, or noise gets in
+    hang_up_s: float = math.inf  # after opening
+    boot_s: float = 0.0  # opening resets the board, which gives noise and then nothing for this long
+    seed: int = 0
+
+
+class Wire:
+    """One direction of the line."""
+
+    def __init__(self, dice: random.Random, batches: bool) -> None:
+        self._dice, self._batches = dice, batches
+        self._flying: deque[tuple[float, bytes]] = deque()
+        self._free_s = 0.0
+        self._echo = b""
+
+    @property
+    def next_s(self) -> float:
+        return self._flying[0][0] if self._flying else math.inf
+
+    def send(self, data: bytes, now_s: float, faults: LinkFaults) -> None:
+        if faults.drop or faults.repeat or faults.corrupt:
+            data = self._spoil(data, faults)
+        if not data:
+            return
+        self._free_s = max(self._free_s, now_s) + 10 * len(data) / faults.baud
+        due_s = self._free_s + faults.delay_s
+        if self._batches and faults.batch_s:
+            timer_s = math.ceil(due_s / faults.batch_s) * faults.batch_s
+            while self._flying and self._flying[-1][0] == timer_s:
+                data = self._flying.pop()[1] + data
+            if full := len(data) // 62 * 62:
+                self._flying.append((due_s, data[:full]))
+            data, due_s = data[full:], timer_s
+        if data:
+            self._flying.append((due_s, data))
+
+    def take(self, now_s: float) -> bytes:
+        data = b""
+        while self._flying and self._flying[0][0] <= now_s:
+            data += self._flying.popleft()[1]
+        return data
+
+    def _spoil(self, data: bytes, faults: LinkFaults) -> bytes:
+        dice, whole = self._dice, data
+        if dice.random() < faults.corrupt:
+            at = dice.randrange(len(data))
+            flipped = (data[at] ^ 1 << dice.randrange(8)).to_bytes()
+            data = data[:at] + dice.choice([flipped, b"", dice.randbytes(dice.randint(1, 8))]) + data[at + 1 :]
+        if dice.random() < faults.drop:
+            data = b""
+        if dice.random() < faults.repeat:
+            data += self._echo or whole
+            self._echo = dice.choice([whole, b""])
+        return data
+
+
+class Line:
+    """A simulated rig at the far end of two wires. Its owner calls `advance` no later than each `next_s`."""
+
+    def __init__(self, rig: SimulatedRig, faults: LinkFaults, now_s: float = 0.0) -> None:
+        self.rig, self.faults = rig, faults  # the faults may be changed on the way
+        self._dice = random.Random(faults.seed)
+        self.to_rig, self.to_host = Wire(self._dice, batches=False), Wire(self._dice, batches=True)
+        self.tick_s = self.opened_s = self._awake_s = now_s
+
+    @property
+    def next_tick_s(self) -> float:
+        return self.tick_s + self.rig.period_s
+
+    @property
+    def next_s(self) -> float:
+        return min(self.next_tick_s, self.to_rig.next_s)
+
+    def open(self, now_s: float) -> None:
+        self.opened_s = now_s
+        if self.faults.boot_s:
+            self.reset(now_s, self.faults.boot_s)
+
+    def reset(self, now_s: float, boot_s: float) -> None:
+        self.rig.reset()
+        self.to_host.send(self._dice.randbytes(40), now_s, self.faults)
+        self._awake_s = now_s + boot_s
+
+    def hung_up(self, now_s: float) -> bool:
+        return now_s - self.opened_s >= self.faults.hang_up_s
+
+    def advance(self, now_s: float) -> None:
+        """Let the next thing happen, which is due: bytes reach the rig, or it ticks."""
+        if (arrived_s := self.to_rig.next_s) < self.next_tick_s:
+            data = self.to_rig.take(arrived_s)
+            reply = self.rig.receive(data, max(arrived_s - self.tick_s, 0.0)) if now_s >= self._awake_s else b""
+        else:
+            self.tick_s, reply = now_s, self.rig.tick()
+        if reply and now_s >= self._awake_s:
+            self.to_host.send(reply, now_s, self.faults)
