@@ -75,10 +75,7 @@ class Board:
         turned = signed(inputs.angle - self.raw_angle, self.info.angle_bits)
         self.raw_position, self.raw_angle, self.switches = inputs.position, inputs.angle, inputs.switches
         self.position, self.angle = signed(self.position + moved), signed(self.angle + turned)
-        angle = signed(self.angle * config.angle_direction)
-        known = config.recoil and self.zeroed & protocol.ANGLE_ZEROED
-        sin = -math.sin(angle * config.radians_per_count) if known else 0.0
-        self.motion.update(moved * self.position_direction, turned * config.angle_direction, sin)
+        self.motion.update(moved * self.position_direction, turned * config.angle_direction)
 
         if not self.answered:
             self.missed = (self.missed + 1) & 0xFFFF
@@ -95,7 +92,7 @@ class Board:
             self.tick_count,
             self.clock_us,
             signed(self.position * self.position_direction),
-            angle,
+            signed(self.angle * config.angle_direction),
             self.applied,
             latency,
             self.missed,
@@ -119,6 +116,11 @@ class Board:
             reaction_s=config.reaction_s,
         )
         self.motion = Motion(config, self.limits)
+        self._place_pole()
+
+    def _place_pole(self) -> None:
+        if self.zeroed & protocol.ANGLE_ZEROED:
+            self.motion.place_pole(self.angle * self.config.angle_direction)
 
     def _configure(self, config: Config) -> None:
         self.ticket = (self.ticket + 1) & 0xFF
@@ -139,6 +141,7 @@ class Board:
         elif request.action == Action.ZERO_ANGLE:
             self.angle = signed(self.angle - request.count * self.config.angle_direction)
             self.zeroed |= protocol.ANGLE_ZEROED
+            self._place_pole()
         else:
             self.mode = Mode(request.action - 1)  # PROBE, HOME and ARM stand in the order of their modes
             if self.mode == Mode.HOMING:
@@ -235,6 +238,8 @@ class Board:
             self.mode, self.fault, self.brake = Mode.IDLE if blind else Mode.BRAKING, fault, Brake(self.motion)
 
     def _cut(self, fault: Fault) -> None:
+        if self.step_speed:  # stopped dead, it may have slipped
+            self.zeroed &= ~protocol.POSITION_ZEROED
         self.mode, self.fault = min(self.mode, Mode.IDLE), fault
 
 

@@ -50,7 +50,9 @@ class SerialLink:
     def __init__(self, port: str, baud: float = 500_000) -> None:
         self.name = port
         try:
-            self._port = serial.serial_for_url(port, int(baud), timeout=0, write_timeout=WRITE_TIMEOUT_S, exclusive=True)
+            self._port = serial.serial_for_url(
+                port, int(baud), timeout=0, write_timeout=WRITE_TIMEOUT_S, exclusive=True
+            )
         except (OSError, ValueError) as error:
             raise BadInput(f"Cannot open the port {port}: {why_not(error)}.") from None
         self.low_latency = False  # whether the adapter agreed not to hold bytes back

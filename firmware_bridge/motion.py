@@ -4,7 +4,7 @@ import math
 
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import Config
-from upright.sim.equations import clip
+from upright.sim.equations import clip, wrap
 from upright.sim.guard import SPEED_SMOOTHING_S, Limits, estimate_speed
 
 STALL_S = 0.042  # the shortest silence of the position that counts as a fault
@@ -19,7 +19,8 @@ class Motion:
         speed_noise = 4 * config.position_per_count / max(limits.period_s, SPEED_SMOOTHING_S)
         self.wrong_speed = max(self.reach / 2, speed_noise)
         self.stall_distance = max(self.reach / 50, 8 * config.position_per_count)
-        self.speed = self.spin = self.sin = 0.0
+        self.speed = self.spin = 0.0
+        self.placed, self.swing, self.sin = False, 0.0, 0.0  # the angle from hanging, and sinθ
         self.momentum = 0.0  # of drive and pole together, as a speed: only the motor and friction change it
         self.restart()
 
@@ -29,12 +30,19 @@ class Motion:
         self.pushing, self.pushed_s, self.least_against = 0, 0.0, math.inf
         self.jolted_s, self.slow_speed = 0.0, self.speed
 
-    def update(self, moved: int, turned: int, sin: float) -> None:
-        """Take in a tick's counts. `sin` is sinθ, for which three digits are enough."""
+    def place_pole(self, counts_from_hanging: int) -> None:
+        """Until this is known, the pole's momentum is left out."""
+        self.placed, self.swing = True, wrap(counts_from_hanging * self.config.radians_per_count)
+        self.sin = -math.sin(self.swing)
+
+    def update(self, moved: int, turned: int) -> None:
+        """Take in a tick's counts."""
         config, limits = self.config, self.limits
         distance = moved * config.position_per_count
         self.speed = estimate_speed(limits, self.speed, distance)
         self.spin = estimate_speed(limits, self.spin, turned * config.radians_per_count)
+        self.swing = wrap(self.swing + turned * config.radians_per_count)
+        sin = -math.sin(self.swing) if self.placed else 0.0  # three digits would do
         carried = distance * (1 + config.swing_inertia * sin * sin) + config.recoil * (sin - self.sin)
         self.momentum, self.sin = estimate_speed(limits, self.momentum, carried), sin
 

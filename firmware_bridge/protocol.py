@@ -33,6 +33,7 @@ class Action(IntEnum):
     PROBE = 3
     HOME = 4
     ARM = 5
+    LIFT = 6  # asks a simulated rig's hand to hold the pole up until arming; a board ignores it
 
 
 # The bits of `State.status`. Plain integers, as they are tested at every tick.

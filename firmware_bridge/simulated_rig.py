@@ -6,14 +6,13 @@ from dataclasses import dataclass
 
 from upright.firmware_bridge import protocol
 from upright.firmware_bridge.board import ZEROED, Board, Inputs
-from upright.firmware_bridge.protocol import Info, Mode, Parser, encode, signed
+from upright.firmware_bridge.protocol import Action, Info, Mode, Parser, Request, encode, signed
 from upright.sim.equations import State, clip, wrap
 from upright.sim.plant import ModelPlant, Plant
 from upright.sim.rig import MAX_RATE_HZ, Rig
 from upright.sim.tick import count
 
 SWITCH_AT = 0.96  # of the travel
-HAND_WAITS_S = 0.3
 HAND_SPIN = 4.0  # rad/s at most
 HAND_LEAN = 0.02  # nobody holds a pole quite upright
 
@@ -30,7 +29,6 @@ class Setup:
     angle: float = math.pi
     switches: bool = False
     absolute_angle: bool = False  # an AS5600, whose count wraps at 4096
-    hand: bool = False  # lifts the pole once a host has connected, and lets go when the rig is armed
     pushes: tuple[tuple[float, float], ...] = ()  # seconds after arming, and the spin added
     rollover_s: float | None = None  # the tick, the clock and the counters overflow about this long after the start
     claims_real: bool = False  # so that a host takes every precaution
@@ -52,7 +50,7 @@ class SimulatedRig:
         self.time_s = self.period_s = 0.0  # of the last tick, and from it to the next
         self._command: float | None = None
         self._pushes, self._armed_s = sorted(setup.pushes), 0.0
-        self._lift_at_s = math.inf
+        self._lifting = False
         self._counts = self._count()
         self.reset()
         if setup.zeroed:
@@ -77,11 +75,10 @@ class SimulatedRig:
         """Take bytes that arrived this long after the last tick, and give any reply."""
         reply = b""
         for message in self._parser.feed(data):
-            ticket = self.board.ticket
             if info := self.board.receive(message, self._clock_us(after_s)):
                 reply += encode(info)
-            if self.setup.hand and self.board.ticket != ticket and self.board.mode == Mode.IDLE:
-                self._lift_at_s = self.time_s + HAND_WAITS_S
+            if isinstance(message, Request) and message.action in (Action.LIFT, Action.STOP):
+                self._lifting = message.action == Action.LIFT
         return reply
 
     def tick(self) -> bytes:
@@ -113,8 +110,8 @@ class SimulatedRig:
     def _move(self) -> None:
         self.time_s += self.period_s
         if self.board.mode > Mode.IDLE:
-            self._lift_at_s = math.inf
-        if self.time_s > self._lift_at_s and self.board.zeroed == ZEROED:
+            self._lifting = False
+        if self._lifting:
             self._lift()
             return
         if self.board.mode == Mode.ARMED:
