@@ -33,7 +33,7 @@ class Board:
     `output` is the command as wired, or None for off. A stepper ramps evenly to `step_speed` by the next tick.
     """
 
-    def __init__(self, info: Info) -> None:
+    def __init__(self, info: Info, boot_period_us: int = BOOT_CONFIG.period_us) -> None:
         self.info = info
         self.mode, self.fault = Mode.BOOTED, Fault.NONE
         self.output: float | None = None
@@ -46,7 +46,7 @@ class Board:
         self.wanted = self.applied = 0  # the host's command, and the one in force
         self.answered = False
         self.silent = self.debt = 0
-        self._adopt(BOOT_CONFIG)
+        self._adopt(BOOT_CONFIG._replace(period_us=boot_period_us))
         self.probe, self.homing, self.brake = Probe(), Homing(), Brake(self.motion)
 
     def receive(self, message: protocol.Message, clock_us: int) -> Info | None:

@@ -16,11 +16,11 @@ class LockstepLink:
     name = "the simulated rig"
 
     def __init__(self, rig: SimulatedRig, faults: LinkFaults | None = None) -> None:
-        self.rig, self.line = rig, Line(rig, faults or LinkFaults())
         self._now_s = 0.0
+        self.rig, self.line = rig, Line(rig, faults or LinkFaults(), self.now)
         self._events: list[tuple[float, int, Callable[[], object]]] = []
         self._order = itertools.count()
-        self.line.open(0.0)
+        self.line.open()
 
     def at(self, time_s: float, event: Callable[[], object]) -> None:
         """Call `event` at this time, from within the host's wait. It may `sleep`, which is a frozen host, or raise."""
@@ -38,12 +38,12 @@ class LockstepLink:
         until_s, wire = self._now_s + timeout_s, self.line.to_host
         while wire.next_s > self._now_s and self._step(min(until_s, wire.next_s)):
             pass
-        if self.line.hung_up(self._now_s):
+        if self.line.hung_up():
             raise LinkLost
         return wire.take(self._now_s)
 
     def write(self, data: bytes) -> None:
-        if self.line.hung_up(self._now_s):
+        if self.line.hung_up():
             raise LinkLost
         self.line.to_rig.send(data, self._now_s, self.line.faults)
 
@@ -59,5 +59,5 @@ class LockstepLink:
         if event_s < line_s:
             heapq.heappop(self._events)[2]()
         else:
-            self.line.advance(self._now_s)
+            self.line.advance()
         return True

@@ -66,7 +66,8 @@ class SimulatedRig:
         features |= protocol.HAS_SWITCHES * setup.switches | protocol.SIMULATED * (not setup.claims_real)
         count_rate = max(rig.max_counts_per_s, (rig.max_speed or 0) * rig.position_counts_per_unit + 1)
         bits = 12 if setup.absolute_angle else 32
-        self.board = Board(Info(0, protocol.VERSION, features, bits, MAX_RATE_HZ, min(int(count_rate), 2**31)))
+        info = Info(0, protocol.VERSION, features, bits, MAX_RATE_HZ, min(int(count_rate), 2**31))
+        self.board = Board(info, round(1e6 / rig.rate_hz))  # at the rig's rate from the start, for an even log
         self.board.raw_position, self.board.raw_angle = self._counts
         self._counter_origin, self._clock_origin_us = 0, -round(self.time_s * 1e6)
         self._parser, self._command = Parser(), None

@@ -3,6 +3,7 @@
 import math
 import random
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from upright.firmware_bridge.simulated_rig import SimulatedRig
@@ -74,41 +75,49 @@ class Wire:
 
 
 class Line:
-    """A simulated rig at the far end of two wires. Its owner calls `advance` no later than each `next_s`."""
+    """A simulated rig at the far end of two wires. Its owner calls `advance` once `clock` reaches `next_s`."""
 
-    def __init__(self, rig: SimulatedRig, faults: LinkFaults, now_s: float = 0.0) -> None:
+    def __init__(self, rig: SimulatedRig, faults: LinkFaults, clock: Callable[[], float]) -> None:
+        self._clock = clock
         self.rig, self.faults = rig, faults  # the faults may be changed on the way
         self._dice = random.Random(faults.seed)
         self.to_rig, self.to_host = Wire(self._dice, batches=False), Wire(self._dice, batches=True)
-        self.tick_s = self.opened_s = self._awake_s = now_s
+        self._tick_s = self._sent_s = self._awake_s = clock()
+        self._opened_s = math.inf
 
     @property
     def next_tick_s(self) -> float:
-        return self.tick_s + self.rig.period_s
+        return self._tick_s + self.rig.period_s
 
     @property
     def next_s(self) -> float:
         return min(self.next_tick_s, self.to_rig.next_s)
 
-    def open(self, now_s: float) -> None:
-        self.opened_s = now_s
+    def open(self) -> None:
+        self._opened_s = self._clock()
         if self.faults.boot_s:
-            self.reset(now_s, self.faults.boot_s)
+            self.reset(self.faults.boot_s)
 
-    def reset(self, now_s: float, boot_s: float) -> None:
+    def reset(self, boot_s: float) -> None:
+        """Restart the board, which gives noise and then nothing for this long."""
+        now_s = self._clock()
         self.rig.reset()
         self.to_host.send(self._dice.randbytes(40), now_s, self.faults)
         self._awake_s = now_s + boot_s
 
-    def hung_up(self, now_s: float) -> bool:
-        return now_s - self.opened_s >= self.faults.hang_up_s
+    def hung_up(self) -> bool:
+        return self._clock() - self._opened_s >= self.faults.hang_up_s
 
-    def advance(self, now_s: float) -> None:
+    def advance(self) -> None:
         """Let the next thing happen, which is due: bytes reach the rig, or it ticks."""
-        if (arrived_s := self.to_rig.next_s) < self.next_tick_s:
-            data = self.to_rig.take(arrived_s)
-            reply = self.rig.receive(data, max(arrived_s - self.tick_s, 0.0)) if now_s >= self._awake_s else b""
+        arrived_s, due_s = self.to_rig.next_s, self.next_tick_s
+        if arrived_s < due_s:
+            data, after_s = self.to_rig.take(arrived_s), max(arrived_s - self._sent_s, 0.0)
+            reply = self.rig.receive(data, after_s) if arrived_s >= self._awake_s else b""
         else:
-            self.tick_s, reply = now_s, self.rig.tick()
-        if reply and now_s >= self._awake_s:
+            reply = self.rig.tick()
+            # The host is not timed for the physics, nor left a short period by a simulation that ran late.
+            self._sent_s = self._clock()
+            self._tick_s = max(due_s, self._sent_s - self.rig.period_s / 4)
+        if reply and (now_s := self._clock()) >= self._awake_s:
             self.to_host.send(reply, now_s, self.faults)
