@@ -136,10 +136,10 @@ class Board:
         if self.fault:
             return
         if request.action == Action.ZERO_POSITION:
-            self.position = signed(self.position - request.count * self.position_direction)
+            self.position = signed(self.position - request.counts * self.position_direction)
             self.zeroed |= protocol.POSITION_ZEROED
         elif request.action == Action.ZERO_ANGLE:
-            self.angle = signed(self.angle - request.count * self.config.angle_direction)
+            self.angle = signed(self.angle - request.counts * self.config.angle_direction)
             self.zeroed |= protocol.ANGLE_ZEROED
             self._place_pole()
         else:

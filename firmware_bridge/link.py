@@ -57,7 +57,7 @@ class SerialLink:
             raise BadInput(f"Cannot open the port {port}: {why_not(error)}.") from None
         self.low_latency = False  # whether the adapter agreed not to hold bytes back
         with contextlib.suppress(AttributeError, NotImplementedError, OSError, ValueError):
-            self._port.set_low_latency_mode(True)  # type: ignore[attr-defined]
+            self._port.set_low_latency_mode(True)
             self.low_latency = True
         # A plain POSIX device is read directly, as pyserial's calls take longer than the policy does.
         self._descriptor = self._port.fileno() if os.name == "posix" and type(self._port) is serial.Serial else None

@@ -95,7 +95,7 @@ class Request(NamedTuple):
     tick: int  # of the newest state: an old request is ignored
     ticket: int  # of the newest state: it changes once the request is dealt with, so a repeat is ignored
     action: int
-    count: int = 0  # for the two zeros: the reported count that is to read 0 from now on
+    counts: int = 0  # for the two zeros: the reported count that is to read 0 from now on
 
 
 class Command(NamedTuple):
