@@ -59,6 +59,7 @@ class Rig:
     baud: float = number(1200, 12e6, default=500_000)
     dynamics: Dynamics | None = None
     uncertainty: dict[str, float] = field(default_factory=dict, hash=False)  # a standard error for each coefficient
+    lacking: tuple[str, ...] = field(default=(), compare=False)  # keys that a [dynamics] from a free swing still needs
     name: str = field(default="the rig", compare=False)  # its path or preset, for messages
     text: str = field(default="", compare=False, repr=False)  # the file as its owner wrote it
 
@@ -79,6 +80,11 @@ class Rig:
         return self.max_counts_per_s / self.position_counts_per_unit
 
     def model(self) -> Model:
+        if self.lacking:
+            raise BadInput(
+                f"{self.name} lacks `{'` and `'.join(self.lacking)}` in [dynamics], which a free swing cannot show: "
+                "run `upright calibrate` and then `upright identify`."
+            )
         if self.dynamics is None:
             raise BadInput(
                 f"{self.name} has no [dynamics] yet: run `upright calibrate` and then `upright identify`, "

@@ -49,7 +49,7 @@ def rig_from_table(table: Mapping[str, Any], name: str = "the rig", text: str = 
 
 def rig_to_table(rig: Rig) -> dict[str, Any]:
     """The whole rig as plain data that is valid JSON, which has no infinity."""
-    table = {key: value for key, value in asdict(rig).items() if value and key not in ("name", "text")}
+    table = {key: value for key, value in asdict(rig).items() if value and key not in ("lacking", "name", "text")}
     return table | {"travel": rig.travel if math.isfinite(rig.travel) else "inf"}
 
 
@@ -103,26 +103,30 @@ def _build(table: Mapping[str, Any], name: str, text: str) -> Rig:
         if key not in known:
             raise BadInput(f"unknown key `{key}` in [uncertainty]{suggestion(key, known)}")
         uncertainty[key] = _number(f"uncertainty.{key}", value, 0, 1e6)
-    return Rig(**top, dynamics=_dynamics(table, top), uncertainty=uncertainty, name=name, text=text)
+    dynamics, lacking = _dynamics(table, top)
+    return Rig(**top, dynamics=dynamics, lacking=lacking, uncertainty=uncertainty, name=name, text=text)
 
 
-def _dynamics(table: Mapping[str, Any], top: Mapping[str, Any]) -> Dynamics | None:
-    """Fitted coefficients stand over those that follow from the measures."""
+def _dynamics(table: Mapping[str, Any], top: Mapping[str, Any]) -> tuple[Dynamics | None, tuple[str, ...]]:
+    """The dynamics, or the keys that a free swing left open. Fitted values stand over those from the measures."""
     values = dict(table.get("dynamics", {}))
     if table.get("measures"):
         values = coefficients(Measures(**_checked(Measures, table["measures"])), top["kind"], top["drive"]) | values
     if not values:
-        return None
+        return None, ()
     if top["drive"] == "stepper":
         values["drive_gain"] = top["max_acceleration"]
     if top["kind"] == "cart" and isinstance(values.get("pole_gravity"), int | float):
         values.setdefault("pole_coupling", values["pole_gravity"] / GRAVITY)
-    dynamics = Dynamics(**_checked(Dynamics, values))
+    lacking = tuple(key for key in ("drive_gain", "pole_coupling") if key not in values)
+    dynamics = Dynamics(**_checked(Dynamics, dict.fromkeys(lacking, 1.0) | values))
+    if lacking:
+        return None, lacking
     if top["drive"] == "dc" and dynamics.drive_recoil * dynamics.pole_coupling >= 0.99:
         raise BadInput("`drive_recoil` times `pole_coupling` must be below 1, as it is for any real masses")
     if top["drive"] == "dc" and dynamics.drive_friction >= dynamics.drive_gain:
         raise BadInput("`drive_friction` is not below `drive_gain`, so the drive could never move")
-    return dynamics
+    return dynamics, ()
 
 
 def _keys(cls: type) -> dict[str, Any]:

@@ -1,0 +1,99 @@
+"""What a fit shows about its logs: wrong encoder counts, and stretches where something else moved the rig."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from upright.sim.equations import GRAVITY
+from upright.sim.errors import BadInput
+from upright.sim.log import Log
+from upright.sim.rig import Rig
+from upright.train.identify.first_look import SIGNIFICANT, wrong_angle_counts, wrong_position_counts
+from upright.train.identify.segments import Mask
+from upright.train.identify.shooting import Estimate, Problem, residuals, solve
+from upright.train.identify.uncertainty import standard_errors
+
+RECORD_MOVES = (
+    "record about 30 s of steps of many sizes, both ways, with the pole hanging and swinging widely, "
+    "as `upright calibrate` does"
+)
+RECORD_SWING = (
+    "record at least 10 s of the pole swinging widely with its pivot held still, "
+    "or if the rig was driven, name the columns with --position and --command"
+)
+# Of a sensor's scale. Less than this can come from what the equations lack. 2000 counts for 2048 is 2.4%.
+ANGLE_TOLERANCE = 0.015
+POSITION_TOLERANCE = {"cart": 0.08, "rotary": 0.15}
+MOST_SPANS = 5
+
+
+def check_counts(problem: Problem, estimate: Estimate, names: Sequence[str]) -> list[str]:
+    """Fit again with the sensors' scales free, and refuse a scale that is clearly not 1."""
+    rig, driven = problem.rig, "pole_coupling" in problem.free
+    arm = driven and rig.kind == "rotary"  # the arm's true speed shows in how it flings the pole outwards
+    problem = replace(problem, free=(*problem.free, "angle_scale", *["position_scale"] * arm))
+    scaled = solve(problem, estimate)
+    errors = standard_errors(problem, scaled)[0]
+    if _clearly_wrong(scaled["angle_scale"], errors["angle_scale"], ANGLE_TOLERANCE):
+        raise BadInput(f"Cannot fit {', '.join(names)}: {wrong_angle_counts(rig, scaled['angle_scale'])}.")
+    if not driven:
+        return []
+    if arm:
+        reads, error = scaled["position_scale"], errors["position_scale"]
+    else:  # on a cart ρ = ω²/g
+        errors = standard_errors(replace(problem, free=problem.free[:-1]), estimate)[0]
+        reads = estimate["pole_gravity"] / GRAVITY / estimate["pole_coupling"]
+        error = reads * math.hypot(*(errors[key] / estimate[key] for key in ("pole_gravity", "pole_coupling")))
+    tolerance = POSITION_TOLERANCE[rig.kind]
+    if _clearly_wrong(reads, error, tolerance):
+        raise BadInput(f"Cannot fit {', '.join(names)}: {wrong_position_counts(rig, reads)}.")
+    if abs(reads - 1) > max(2.5 * error, tolerance / 2):
+        return [f"The position seems to read {reads:.2f} times the true movement: check `position_counts_per_unit`."]
+    return []
+
+
+def _clearly_wrong(scale: float, error: float, tolerance: float) -> bool:
+    return abs(scale - 1) > max(tolerance, SIGNIFICANT * error)
+
+
+def find_strays(problem: Problem, estimate: Estimate) -> Mask:
+    """The segments that the fit misses by far more than the others, or by about all their movement."""
+    errors = np.mean(residuals(problem, estimate) ** 2, axis=-1)
+    movement = problem.measured.var(axis=-1)
+    usual = np.median(errors, axis=0) + problem.count_variance
+    shares = errors / (movement + problem.count_variance)
+    unusual = (errors > 50 * usual) & (shares > np.maximum(30 * np.median(shares, axis=0), 0.01))
+    hopeless = (errors > 50 * problem.count_variance) & (shares > 0.5)
+    return (unusual | hopeless).any(axis=1)
+
+
+def describe_strays(problem: Problem, strays: Mask, names: Sequence[str]) -> list[str]:
+    segments, notes = problem.segments.take(strays), []
+    for log in np.unique(segments.log):
+        own = segments.take(segments.log == log)
+        spans: list[list[int]] = []
+        for first, stop in zip(own.first, own.first + own.rows, strict=True):
+            if spans and spans[-1][1] == first:
+                spans[-1][1] = stop
+            else:
+                spans.append([first, stop])
+        listed = [f"{own.time[first]:.1f} to {own.time[stop - 1]:.1f} s" for first, stop in spans[:MOST_SPANS]]
+        more = f" and {len(spans) - MOST_SPANS} more stretches" if len(spans) > MOST_SPANS else ""
+        notes.append(
+            f"In {names[log]}, {', '.join(listed)}{more} did not follow the commands and the equations "
+            "(a push, an end stop, lost steps or a missing command?): set aside."
+        )
+    return notes
+
+
+def describe_unrecorded(log: Log, name: str, rig: Rig) -> list[str]:
+    unknown = np.isnan(log.command)
+    if not unknown.any() or np.ptp(log.position[unknown]) * rig.position_counts_per_unit < 5:
+        return []
+    seconds = log.time[unknown][-1] - log.time[0]
+    return [
+        f"In {name} the rig moves before any command is recorded, so a command is missing: "
+        f"the first {seconds:.1f} s are set aside."
+    ]

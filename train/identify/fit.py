@@ -1,0 +1,196 @@
+"""From logs to coefficients: guess, fit, check the counts, set aside what does not belong, and say how sure it is."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from upright.sim.equations import GRAVITY
+from upright.sim.errors import BadInput
+from upright.sim.log import Log
+from upright.sim.log_layout import Layout
+from upright.sim.rig import DC_ONLY, Rig
+from upright.train.identify.checks import (
+    RECORD_MOVES,
+    RECORD_SWING,
+    check_counts,
+    describe_strays,
+    describe_unrecorded,
+    find_strays,
+)
+from upright.train.identify.first_look import first_look
+from upright.train.identify.prediction import KEYS
+from upright.train.identify.segments import FEWEST_ROWS, cut, is_free_swing
+from upright.train.identify.shooting import Estimate, Problem, first_starts, settle_starts, solve
+from upright.train.identify.uncertainty import Trace, Validation, standard_errors, validate
+
+POLE = ("pole_gravity", "pole_damping", "pole_friction")
+ESSENTIAL = ("drive_gain", "pole_gravity", "pole_coupling")
+PULLS = ("drive_bias", "drive_spring")  # kept only where the logs show them
+SMALL = ("pole_damping", "pole_friction", "drive_friction", "drive_dead_band", "drive_lag_s", *PULLS)
+FEWEST_SEGMENTS = 6
+SEARCH_SEGMENTS = 240  # of longer logs, this many do all but the last steps
+ROUGH, USELESS = 0.05, 0.25  # an essential coefficient's standard error, as a share of it
+
+
+@dataclass(frozen=True)
+class Coefficient:
+    value: float
+    error: float  # one standard error
+
+
+@dataclass(frozen=True)
+class Fit:
+    coefficients: dict[str, Coefficient]
+    angle_offsets: list[Coefficient]  # one for each log
+    fitted_seconds: list[float]
+    validation: Validation
+    traces: list[Trace]
+    notes: list[str]
+
+
+def fit_logs(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) -> Fit:
+    """Fit the equations to the logs, or raise BadInput with what to mend or to record."""
+    logs = [_prepared(log, name) for log, name in zip(logs, names, strict=True)]
+    notes = [note for log, name in zip(logs, names, strict=True) for note in describe_unrecorded(log, name, rig)]
+    free = _free_keys(logs, rig)
+
+    def refusal(reason: str) -> BadInput:
+        advice = RECORD_SWING if free == POLE else RECORD_MOVES
+        return BadInput(" ".join([f"{', '.join(names)} cannot determine the model: {reason}; {advice}.", *notes]))
+
+    if not (start := _start(logs, names, rig, layout, free)):
+        raise refusal("no steady relation of command, position and angle shows")
+    problem, estimate = start
+    if len(problem.segments) < FEWEST_SEGMENTS:
+        raise refusal(f"only {problem.segments.seconds.sum():.1f} s show movement with every command known")
+    estimate = _solve_all(problem, estimate)
+    strays = find_strays(problem, estimate)
+    if strays.mean() > 0.4 or np.count_nonzero(~strays) < FEWEST_SEGMENTS:
+        raise refusal("the equations miss too much of the movement, so check `kind`, `drive` and the columns")
+    notes += describe_strays(problem, strays, names)
+    problem, estimate = problem.take(~strays), estimate.take(~strays)
+    estimate = solve(problem, estimate)
+    sample = _sample(problem)
+    notes += check_counts(problem.take(sample), estimate.take(sample), names)
+
+    errors, offset_errors = standard_errors(problem, estimate)
+    unseen = [key for key in PULLS if key in errors and abs(estimate[key]) < 2 * errors[key]]
+    fixed = dict.fromkeys(unseen, 0.0)
+    earlier, note = _better_known(rig, estimate, errors)
+    notes += note
+    if fixed := fixed | {key: known.value for key, known in earlier.items()}:
+        problem = replace(problem, free=tuple(key for key in free if key not in fixed))
+        estimate = solve(problem, estimate.setting(fixed))
+    found = {key: Coefficient(estimate[key], errors[key]) for key in free if key not in unseen} | earlier
+    shares = {key: found[key].error / found[key].value for key in ESSENTIAL if key in found}
+    if useless := [f"`{key}`" for key, share in shares.items() if not share <= USELESS]:
+        raise refusal(f"too little shows of {' and '.join(useless)}")
+    if rough := [f"`{key}` to {share:.0%}" for key, share in shares.items() if share > ROUGH]:
+        notes.append(f"The logs give only {' and '.join(rough)}. For a closer fit, {RECORD_MOVES}.")
+
+    validation, traces = validate(problem.take(sample), estimate.take(sample))
+    offsets = [Coefficient(*pair) for pair in zip(estimate.offsets.tolist(), offset_errors.tolist(), strict=True)]
+    seconds = np.bincount(problem.segments.log, problem.segments.seconds, len(logs))
+    return Fit(found, offsets, seconds.tolist(), validation, traces, notes)
+
+
+def _prepared(log: Log, name: str) -> Log:
+    """Whole turns are taken off the angle, so that the pole hangs at π, where its zero was taken."""
+    if len(log.time) < 2 * FEWEST_ROWS:
+        raise BadInput(f"{name} has only {len(log.time)} rows, too few to fit: {RECORD_MOVES}.")
+    return replace(log, angle=log.angle - math.tau * math.floor(log.angle[0] / math.tau + 0.25))
+
+
+def _free_keys(logs: Sequence[Log], rig: Rig) -> tuple[str, ...]:
+    driven = [log for log in logs if not is_free_swing(log, rig)]
+    if not driven:
+        return POLE
+    fixed = {"angle_offset", "position_scale", "angle_scale"}
+    if rig.drive == "stepper":
+        fixed |= {"drive_gain", *DC_ONLY}
+    if math.isinf(rig.travel) or any(np.abs(log.position).max() > 1.2 * rig.travel for log in driven):
+        fixed.add("drive_spring")  # there is no cable, or the position does not count from the centre
+    return tuple(key for key in KEYS if key not in fixed)
+
+
+def _start(
+    logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout, free: tuple[str, ...]
+) -> tuple[Problem, Estimate] | None:
+    guesses = []
+    for log, name in zip(logs, names, strict=True):
+        try:
+            guesses.append(first_look(log, rig, layout) or {})
+        except BadInput as error:
+            raise BadInput(f"Cannot fit {name}: {error}.") from None
+    # A log of the pole hanging and swinging guesses better than one of balancing.
+    ranked = sorted(zip(guesses, logs, strict=True), key=lambda pair: (-len(pair[0]), np.cos(pair[1].angle).mean()))
+    guess = ranked[0][0]
+    if free != POLE and "pole_coupling" not in guess:
+        guess = asdict(rig.dynamics) if rig.dynamics and rig.uncertainty else {}
+    if not guess:
+        return None
+    values = dict.fromkeys(KEYS, 0.0) | {"position_scale": 1.0, "angle_scale": 1.0, "pole_coupling": 1.0}
+    values |= {"drive_gain": rig.max_acceleration or 1.0} | {key: guess[key] for key in free if key in guess}
+    segments = cut(logs, rig, values["pole_gravity"])
+    problem = Problem(segments, rig, free, _sizes(values, rig), SMALL)
+    offsets = np.array([each.get("angle_offset", 0.0) for each in guesses])
+    starts = first_starts(segments) if len(segments) else np.empty((0, 4))
+    return problem, Estimate(np.array([values[key] for key in KEYS]), offsets, starts)
+
+
+def _sizes(guess: Mapping[str, float], rig: Rig) -> dict[str, float]:
+    gain, gravity = guess["drive_gain"], guess["pole_gravity"]
+    return {
+        "drive_gain": gain,
+        "drive_damping": guess["drive_damping"] + math.sqrt(gravity),
+        "drive_friction": 0.2 * gain,
+        "drive_recoil": 1 / guess["pole_coupling"],
+        "pole_gravity": gravity,
+        "pole_coupling": guess["pole_coupling"],
+        "pole_damping": 0.05 * math.sqrt(gravity),
+        "pole_friction": 0.02 * gravity,
+        "drive_dead_band": 0.2,
+        "drive_lag_s": 0.03,
+        "drive_bias": 0.1 * gain,
+        "drive_spring": 0.1 * gain / min(rig.travel, GRAVITY),
+        "angle_offset": 0.2,
+        "position_scale": 1.0,
+        "angle_scale": 1.0,
+    }
+
+
+def _sample(problem: Problem) -> np.ndarray:
+    """Segments spread evenly over each log, so that a long log does not crowd out a short one."""
+    logs = np.unique(problem.segments.log)
+    members = [np.flatnonzero(problem.segments.log == log) for log in logs]
+    return np.concatenate([each[:: math.ceil(len(each) * len(logs) / SEARCH_SEGMENTS)] for each in members])
+
+
+def _solve_all(problem: Problem, estimate: Estimate) -> Estimate:
+    sample = _sample(problem)
+    found = solve(problem.take(sample), settle_starts(problem.take(sample), estimate.take(sample), rounds=2))
+    estimate.starts[sample] = found.starts
+    return settle_starts(problem, replace(found, starts=estimate.starts))
+
+
+def _better_known(
+    rig: Rig, estimate: Estimate, errors: Mapping[str, float]
+) -> tuple[dict[str, Coefficient], list[str]]:
+    """What an earlier fit in the rig file knows better than these logs do, unless they contradict it."""
+    if rig.dynamics is None:
+        return {}, []
+    earlier = {
+        key: Coefficient(getattr(rig.dynamics, key), rig.uncertainty[key]) for key in errors if key in rig.uncertainty
+    }
+    changed = [
+        f"`{key}`"
+        for key, old in earlier.items()
+        if abs(estimate[key] - old.value) > 4 * math.hypot(errors[key], old.error)
+    ]
+    if changed:
+        return {}, [f"The logs contradict the earlier fit's {', '.join(changed)}, so none of that fit is kept."]
+    better = {key: old for key, old in earlier.items() if old.error < 0.8 * errors[key]}
+    kept = ", ".join(f"`{key}`" for key in better)
+    return better, [f"The earlier fit knew {kept} better than these logs do, and is kept there."] * bool(better)

@@ -1,0 +1,121 @@
+"""A first estimate from no guess at all.
+
+The equations are linear in their coefficients. Averaged over a smooth window, they stay so, and the noise of twice
+differencing an encoder cancels. The estimate is rough, but it has no false minimum, whatever the units and signs.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from upright.sim.log import Log
+from upright.train.identify.segments import Array, known_steps
+
+WINDOW_S = 0.2
+MOST_WINDOWS = 1200
+FEWEST_WINDOWS = 20
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Evenly timed samples, as [window, sample]."""
+
+    step_s: float
+    position: Array
+    angle: Array
+    command: Array  # the mean about each sample but the first and the last
+
+    def slope(self, values: Array) -> Array:
+        return (values[:, 2:] - values[:, :-2]) / (2 * self.step_s)
+
+    def curvature(self, values: Array) -> Array:
+        return np.diff(values, 2) / self.step_s**2
+
+
+@dataclass(frozen=True)
+class Solution:
+    values: Array
+    errors: Array
+    unexplained: float  # the residual's share of the acceleration, both as RMS
+
+
+@dataclass(frozen=True)
+class PoleEstimate:
+    gravity: float
+    coupling: float
+    coupling_error: float
+    damping: float
+    zero: float  # what the angle reads upright
+    unexplained: float
+
+
+def windows(log: Log) -> Windows | None:
+    """Windows in which the pole moves, spread over the log, or None if there are too few."""
+    step = max(float(np.median(np.diff(log.time))), 0.01)
+    size = max(round(WINDOW_S / step), 5) + 2
+    time = log.time - log.time[0]
+    starts = np.unique(np.floor(time / (3 * step))) * 3 * step
+    unknown = np.concatenate([[0], np.cumsum(~known_steps(log))])
+    starts = starts[starts + size * step <= time[-1]]
+    starts = starts[np.interp(starts, time, unknown) == np.interp(starts + size * step, time, unknown)]
+    if len(starts) < FEWEST_WINDOWS:
+        return None
+    grid = starts[:, None] + step * np.arange(size)
+    swing = np.ptp(np.interp(grid, time, log.angle), axis=1)
+    grid = grid[swing > 0.05 * np.sort(swing)[-FEWEST_WINDOWS]]
+    if len(grid) < FEWEST_WINDOWS:
+        return None
+    grid = grid[:: math.ceil(len(grid) / MOST_WINDOWS)]
+    impulse = np.concatenate([[0], np.cumsum(np.nan_to_num(log.command[:-1]) * np.diff(time))])
+    position, angle, impulse = (np.interp(grid, time, values) for values in (log.position, log.angle, impulse))
+    return Windows(step, position, angle, (impulse[:, 2:] - impulse[:, :-2]) / (2 * step))
+
+
+def estimate_pole(data: Windows, rotary: bool, scale: float = 1.0) -> PoleEstimate:
+    """The pole's equation, with the angle multiplied by `scale`. It needs no command, and no zero."""
+    angle = scale * data.angle
+    spin, push = data.slope(angle), data.curvature(data.position)
+    whirl = rotary * data.slope(data.position) ** 2
+    sin, cos = np.sin(angle[:, 1:-1]), np.cos(angle[:, 1:-1])
+    terms = [sin, cos, -push * cos, push * sin, -spin, whirl * sin * cos, whirl * (cos * cos - sin * sin)]
+    fit = _solve(data.curvature(angle), terms)
+    zero = -math.atan2(fit.values[1], fit.values[0])
+    along = np.array([math.cos(zero), -math.sin(zero)])
+    return PoleEstimate(
+        gravity=math.hypot(*fit.values[:2]),
+        coupling=float(along @ fit.values[2:4]),
+        coupling_error=math.hypot(*(along * fit.errors[2:4])),
+        damping=float(fit.values[4]),
+        zero=zero,
+        unexplained=fit.unexplained,
+    )
+
+
+def estimate_drive(data: Windows, rotary: bool, stepper: bool, pole: PoleEstimate) -> Solution:
+    """The drive's equation: its gain, and for a DC motor its damping, friction and recoil."""
+    speed, push = data.slope(data.position), data.curvature(data.position)
+    if stepper:
+        return _solve(push, [data.command])
+    sin = np.sin(data.angle - pole.zero)
+    recoil = data.curvature(sin)
+    if rotary and pole.coupling:
+        recoil += (sin[:, 1:-1] ** 2 * push + data.slope(sin**2) * speed) / pole.coupling
+    return _solve(push, [data.command, -speed, -np.sign(speed), -recoil])
+
+
+def _solve(target: Array, terms: list[Array]) -> Solution:
+    """Least squares on the windows' means, with little weight for those that fit badly: a push, say."""
+    taper = np.hanning(target.shape[1] + 2)[1:-1]
+    y, x = target @ taper, np.stack([term @ taper for term in terms], axis=1)
+    norms = np.linalg.norm(x, axis=0) + 1e-100
+    x, weights = x / norms, np.ones(len(y))
+    for _ in range(6):
+        inverse = np.linalg.inv(x.T * weights @ x + 1e-12 * np.eye(len(terms)))
+        values = inverse @ (x.T @ (weights * y))
+        squares = (y - x @ values) ** 2
+        weights = 1 / (1 + squares / (10 * np.quantile(squares, 0.7) + 1e-100))
+    variance = weights @ squares / weights.sum()
+    overlap = target.shape[1] / 3
+    unexplained = math.sqrt((weights @ squares + 1e-100) / (weights @ y**2 + 1e-100))
+    return Solution(values / norms, np.sqrt(overlap * variance * np.abs(np.diag(inverse))) / norms, unexplained)
