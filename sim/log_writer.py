@@ -35,7 +35,7 @@ class LogWriter:
             raise BadInput(f"Cannot write the log {path}: {error.strerror}.") from None
         self._rows: deque[str] = deque()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._flush_until_closed, name="log", daemon=True)
+        self._thread = threading.Thread(target=self._flush_until_closed, name="upright-log", daemon=True)
         self._thread.start()
 
     def write(

@@ -1,0 +1,226 @@
+"""One conversation with a rig: configure, zero, arm, step, disarm. The loop, timing and calibration all use it."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NamedTuple, Self
+
+from upright.firmware_bridge.config import make_config
+from upright.firmware_bridge.faults import Fault
+from upright.firmware_bridge.link import Link
+from upright.firmware_bridge.protocol import (
+    FULL_COMMAND,
+    MODE_BITS,
+    SIMULATED,
+    Action,
+    Config,
+    Mode,
+    Request,
+    State,
+    encode,
+    encode_command,
+    signed,
+)
+from upright.runtime.stream import RigFault, Stream
+from upright.sim.errors import Failed
+from upright.sim.guard import Limits
+from upright.sim.rig import Rig
+
+REPLY_S = 2.0  # for a request to be granted, or braking to end
+ROUND_TRIP_S = 0.2
+
+
+class Sample(NamedTuple):
+    """A tick, in the units and signs of the equations. Its fields are the log's columns."""
+
+    time_s: float  # by the rig's clock
+    position: float
+    angle: float  # unwrapped; π is hanging
+    command: float  # applied from this tick to the next
+    tick: int
+    latency_s: float  # of the answer to the tick before; NaN if none came
+    missed: int
+    fault: str
+
+
+class Connection:
+    """A rig behind a link, configured and with its drive off. Leaving `with` brakes it to rest and closes the link."""
+
+    def __init__(self, link: Link, rig: Rig) -> None:
+        self.link, self._stream = link, Stream(link)
+        self.info, self.state = self._stream.greet()
+        self.simulated = bool(self.info.features & SIMULATED)
+        self.directions_checked = False  # by pulses, since connecting
+        self.skipped: list[Sample] = []  # the ticks that came together with the newest, too late to answer
+        self._mode = Mode.IDLE  # the one that was asked for
+        self._record: Callable[[Sample], None] | None = None
+        self._unrecorded: list[Sample] = []
+        self._round_trip_hz = self._zero_rad = 0.0
+        self._clock_us = self._tick = self._missed = self._position = self._angle = 0
+        self.rig = rig
+        self.sample = self._convert(self.state)
+        self.configure(rig)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            with suppress(RigFault):  # a rig that is out of reach brakes by itself
+                self.disarm()
+        finally:
+            self.link.close()
+
+    def step(self, command: float = 0.0) -> Sample:
+        """Answer the newest tick and wait for the next. With the drive off, this just listens.
+
+        Raises `RigFault` if the rig has stopped, and ValueError, with nothing sent, for a command outside [-1, 1].
+        """
+        self._stream.send(encode_command(self.state.tick, command))
+        if self._unrecorded:  # in the slack after the answer
+            self._flush()
+        *self.skipped, self.sample = samples = list(map(self._convert, self._stream.receive()))
+        if self._record:
+            self._unrecorded = samples
+        if self._mode > Mode.IDLE and self.state.status & MODE_BITS != self._mode:
+            homed = self._mode == Mode.HOMING and not self.state.fault
+            self._mode = Mode.IDLE
+            if not homed:
+                raise RigFault(Fault(self.state.fault or Fault.LINK_LOST))
+        return self.sample
+
+    def listen(self, seconds: float) -> list[Sample]:
+        """Step with a command of 0 for this long."""
+        return [self.step() for _ in range(max(round(seconds * self.rig.rate_hz), 1))]
+
+    @contextmanager
+    def recording(self, record: Callable[[Sample], None]) -> Iterator[None]:
+        """Give `record` the newest tick and each one after it, with time, tick and missed counted from 0."""
+        first = self.sample
+
+        def counted_from_first(sample: Sample) -> None:
+            time_s, position, angle, command, tick, latency_s, missed, fault = sample
+            time_s, tick, missed = time_s - first.time_s, tick - first.tick, missed - first.missed
+            record(Sample(time_s, position, angle, command, tick, latency_s, missed, fault))
+
+        self._record, self._unrecorded = counted_from_first, [first]
+        try:
+            yield
+        finally:
+            self._flush()
+            self._record = None
+
+    def configure(self, rig: Rig, limits: Limits | None = None, stiction: float = 0.9) -> None:
+        """Send the rig's rate, directions and limits, as `make_config` has them. The zeros stay."""
+        config = make_config(self.info, rig, limits, stiction)
+        self._zero_rad *= (self.rig.angle_direction or 1) * config.angle_direction
+        self.rig = rig
+        self._ask(config)
+        self._stream.configured = True
+
+    def zero_position(self, centre: float | None = None) -> None:
+        """Make this position, by default the present one, read 0 from now on."""
+        centre = self.catch_up().position if centre is None else centre
+        self._ask(Request(0, 0, Action.ZERO_POSITION, signed(round(centre * self.rig.position_counts_per_unit))))
+
+    def zero_angle(self, hanging: float) -> None:
+        """Make this angle read π from now on. The board takes the whole counts, and the rest is kept here."""
+        counts = (hanging - math.pi + self._zero_rad) * self.rig.angle_counts_per_rad
+        self._zero_rad = (counts - round(counts)) / self.rig.angle_counts_per_rad
+        self._ask(Request(0, 0, Action.ZERO_ANGLE, signed(round(counts))))
+
+    def probe(self) -> None:
+        """Switch the drive on for short, capped pulses. Keep stepping until `disarm`."""
+        self._start(Action.PROBE, Mode.PROBING)
+
+    def arm(self) -> None:
+        """Switch the drive on under the guard. Keep stepping until `disarm`."""
+        self._start(Action.ARM, Mode.ARMED)
+
+    def home(self) -> None:
+        """Have the rig find its centre between its limit switches, and wait until it is there."""
+        self._start(Action.HOME, Mode.HOMING)
+        while self._mode == Mode.HOMING:
+            self.step()
+        self.disarm()
+
+    def lift(self) -> None:
+        """Have a simulated rig's hand hold the pole up until arming."""
+        self._stream.send(encode(Request(self.state.tick, self.state.ticket, Action.LIFT)))
+
+    def disarm(self) -> None:
+        """Brake to rest, and return once the rig says that its drive is off."""
+        self._mode = Mode.IDLE
+        give_up_s = self.link.now() + REPLY_S
+        while self.link.now() < give_up_s:
+            self._stream.send(encode(Request(self.state.tick, self.state.ticket, Action.STOP)))
+            self.step()
+            if self.state.mode <= Mode.IDLE:
+                return
+        raise RigFault(Fault.LINK_LOST)
+
+    def catch_up(self) -> Sample:
+        """A tick of now, after a pause: a full buffer holds only the oldest ones."""
+        self.step()
+        return self.step()
+
+    def check_round_trip(self) -> None:
+        """Refuse a link that misses more deadlines than an armed rig would put up with."""
+        if self._round_trip_hz == self.rig.rate_hz:
+            return
+        for _ in range(4):  # a moment's hiccup is not the link's fault
+            first, samples = self.catch_up(), self.listen(ROUND_TRIP_S)
+            late = (samples[-1].missed - first.missed) / (samples[-1].tick - first.tick)
+            if late < 0.2:
+                self._round_trip_hz = self.rig.rate_hz
+                return
+        raise Failed(
+            f"The link is too slow for {self.rig.rate_hz:g} Hz, with {late:.0%} of answers late or lost: "
+            "run `upright doctor` and `upright timing`, or lower rate_hz."
+        )
+
+    def _start(self, action: Action, mode: Mode) -> None:
+        self.check_round_trip()
+        self._ask(Request(0, 0, action))
+        self._mode = mode
+
+    def _ask(self, message: Config | Request) -> None:
+        """Repeat a request until the rig has dealt with it, which its ticket lets it do only once."""
+        if self.state.mode > Mode.IDLE:
+            self.disarm()
+        ticket, give_up_s = self.state.ticket, self.link.now() + REPLY_S
+        while self.state.ticket == ticket:
+            if self.link.now() > give_up_s:
+                raise RigFault(Fault.LINK_LOST)
+            self._stream.send(encode(message._replace(tick=self.state.tick, ticket=ticket)))
+            self.step()
+        if self.state.fault:
+            raise RigFault(Fault(self.state.fault))
+
+    def _convert(self, state: State) -> Sample:
+        """Undo the rollover of each counter, and turn counts into units."""
+        tick, clock_us, position, angle, command, _, missed, _, fault, ticket = state
+        last, self.state = self.state, state
+        self._clock_us += (clock_us - last.clock_us) & 0xFFFFFFFF
+        self._tick += (tick - last.tick) & 0xFFFF
+        self._missed += (missed - last.missed) & 0xFFFF
+        if ticket == last.ticket:  # or else a zero or a direction may have changed
+            position = self._position + signed(position - last.position)
+            angle = self._angle + signed(angle - last.angle)
+        self._position, self._angle = position, angle
+        return Sample(
+            self._clock_us / 1e6,
+            position / self.rig.position_counts_per_unit,
+            angle / self.rig.angle_counts_per_rad + math.pi - self._zero_rad,
+            command / FULL_COMMAND,
+            self._tick,
+            state.latency_s,
+            self._missed,
+            Fault(fault).label if fault else "",
+        )
+
+    def _flush(self) -> None:
+        samples, self._unrecorded = self._unrecorded, []
+        if self._record:
+            for sample in samples:
+                self._record(sample)

@@ -1,0 +1,73 @@
+"""Noticing that a rig no longer behaves like the model that its policy was trained on."""
+
+import math
+
+from upright.sim.equations import State, advance, wrap
+from upright.sim.rig import Rig
+
+DRIVE_TOLERANCE = 0.3  # unexplained acceleration, as a share of what the command should give
+POLE_TOLERANCE = 0.2  # and as a share of gravity's and the drive's pull on the pole
+GENTLE_COMMAND = 0.4  # below this, friction and the dead band hide the drive's strength
+PATIENCE_S = 1.0  # a push is over sooner
+MOST_LEAN_RAD = math.radians(2.5)
+LEAN_SETTLING_S = 3.0
+SWING_UP_S = 15.0
+
+REFIT = "record it with `upright calibrate`, fit it and train again"
+DRIVE = f"The drive no longer matches the policy's model: check the supply, the belt and the load, or {REFIT}."
+POLE = f"The pole no longer matches the policy's model: check its weight, its encoder and for lost steps, or {REFIT}."
+ZERO = "The pole balances at a lean, so its zero has moved: check the encoder's coupling and wiring, then run again."
+DOWN = f"The pole has not come up in {SWING_UP_S:g} s: if nothing is in its way, the rig has changed, so {REFIT}."
+
+
+class ModelWatch:
+    """Runs the model beside the rig, pulled towards the sensors. The pull that it needs is what the model misses."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._model, self._period_s = rig.model()._replace(angle_offset=0.0), rig.period_s
+        swing = math.sqrt(self._model.pole_gravity) * rig.period_s  # the pole's phase, a tick
+        forget = math.exp(-4 * swing)
+        self._place_gain, self._speed_gain = 1 - forget**2, (1 - forget) ** 2 / rig.period_s
+        self._smoothing = swing / 2
+        self._state: State | None = None
+        self._command = self._drive_excess = self._pole_excess = self._lean = 0.0
+        self._drive_s = self._pole_s = self._down_s = 0.0
+        self.notices: list[str] = []  # each is given once
+
+    def add(self, position: float, angle: float, command: float, up_s: float) -> None:
+        """Take a tick. `up_s` is how long the pole has been up."""
+        model, period = self._model, self._period_s
+        last = self._state or State(position, 0.0, angle, 0.0, 0.0)
+        q, speed, theta, spin, drive = advance(model, last, self._command, period)
+        speed_error, spin_error = self._speed_gain * (position - q), self._speed_gain * (angle - theta)
+        q, theta = q + self._place_gain * (position - q), theta + self._place_gain * (angle - theta)
+        self._state, self._command = State(q, speed + speed_error, theta, spin + spin_error, drive), command
+
+        # What each of the two equations leaves unexplained, against the size of its terms.
+        cos = math.cos(angle)
+        drive_error = (speed_error + model.drive_recoil * cos * spin_error) / period / model.drive_gain
+        pole_error = (spin_error + model.pole_coupling * cos * speed_error) / period / model.pole_gravity
+        pull = model.pole_coupling * cos * (speed - last.speed) / period / model.pole_gravity
+        drive_excess = (drive_error / DRIVE_TOLERANCE) ** 2 / (drive * drive + GENTLE_COMMAND**2)
+        pole_excess = (pole_error / POLE_TOLERANCE) ** 2 / (1 + pull * pull)
+        self._drive_excess += self._smoothing * (min(drive_excess, 4.0) - self._drive_excess)
+        self._pole_excess += self._smoothing * (min(pole_excess, 4.0) - self._pole_excess)
+        self._drive_s = self._drive_s + period if self._drive_excess > 1 else max(self._drive_s - period / 2, 0.0)
+        self._pole_s = self._pole_s + period if self._pole_excess > 1 else max(self._pole_s - period / 2, 0.0)
+
+        # A pole that stays up is vertical on average, whatever its sensor says.
+        self._lean = self._lean + (wrap(angle) - self._lean) * period / LEAN_SETTLING_S if up_s > 1 else 0.0
+        self._down_s = 0.0 if up_s > 1 else self._down_s + period
+
+        if self._drive_s > PATIENCE_S:
+            self._notice(DRIVE)
+        if self._pole_s > PATIENCE_S:
+            self._notice(POLE)
+        if abs(self._lean) > MOST_LEAN_RAD:
+            self._notice(ZERO)
+        if self._down_s > SWING_UP_S and not self.notices:
+            self._notice(DOWN)
+
+    def _notice(self, sentence: str) -> None:
+        if sentence not in self.notices:
+            self.notices.append(sentence)
