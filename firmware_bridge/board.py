@@ -209,7 +209,7 @@ class Board:
         if self.config.stepper:
             if self.step_speed:  # as hard as it may, which is all that the guard could ask
                 return clip(-self.step_speed / (self.limits.gain * self.limits.period_s), -1.0, 1.0)
-        elif (command := self.brake.steer(self.motion)) is not None:
+        elif (command := self.brake.steer(self.motion, self._known_position())) is not None:
             return self._guard(command)
         self.mode = Mode.IDLE
         return 0.0
@@ -225,8 +225,10 @@ class Board:
             self.step_speed = 0.0 if stopped else speed
 
     def _guard(self, command: float) -> float:
-        position = self._distance(0) if self.zeroed & protocol.POSITION_ZEROED else 0.0
-        return guard(self.limits, position, self.motion.speed, command)
+        return guard(self.limits, self._known_position(), self.motion.speed, command)
+
+    def _known_position(self) -> float:
+        return self._distance(0) if self.zeroed & protocol.POSITION_ZEROED else 0.0
 
     def _distance(self, origin: int) -> float:
         return signed(self.position - origin) * self.position_direction * self.config.position_per_count

@@ -16,12 +16,13 @@ class Motion:
     def __init__(self, config: Config, limits: Limits) -> None:
         self.config, self.limits = config, limits
         self.reach = min(config.travel, math.pi)  # the rig's size, on a slip ring too
-        speed_noise = 4 * config.position_per_count / max(limits.period_s, SPEED_SMOOTHING_S)
-        self.wrong_speed = max(self.reach / 2, speed_noise)
+        self.count_speed = config.position_per_count / max(limits.period_s, SPEED_SMOOTHING_S)  # as one count looks
+        self.wrong_speed = max(self.reach / 2, 4 * self.count_speed)
         self.stall_distance = max(self.reach / 50, 8 * config.position_per_count)
         self.speed = self.spin = 0.0
         self.placed, self.swing, self.sin = False, 0.0, 0.0  # the angle from hanging, and sinθ
         self.momentum = 0.0  # of drive and pole together, as a speed: only the motor and friction change it
+        self.gained = 0.0  # by the momentum, in the last tick
         self.restart()
 
     def restart(self) -> None:
@@ -44,25 +45,28 @@ class Motion:
         self.swing = wrap(self.swing + turned * config.radians_per_count)
         sin = -math.sin(self.swing) if self.placed else 0.0  # three digits would do
         carried = distance * (1 + config.swing_inertia * sin * sin) + config.recoil * (sin - self.sin)
-        self.momentum, self.sin = estimate_speed(limits, self.momentum, carried), sin
+        momentum = estimate_speed(limits, self.momentum, carried)
+        self.gained, self.momentum, self.sin = momentum - self.momentum, momentum, sin
 
     def check_drive(self, moved: int, command: float) -> Fault:
         """Did a DC drive follow `command`, which it had for the last tick?"""
         period, stiction = self.limits.period_s, self.config.stiction
         excess = command - clip(command, -stiction, stiction)
+        pushing = (excess > 0) - (excess < 0)
+        if pushing != self.pushing:
+            self.pushing, self.pushed_s, self.least_against, self.owed_speed = pushing, 0.0, math.inf, 0.0
 
         if moved:
             self.stalled_s = self.owed_speed = self.owed_distance = 0.0
-        else:  # add up how far the weakest drive would have gone
+        else:  # add up how far the weakest drive would have gone, unless the pole took the push
             self.stalled_s += period
-            self.owed_speed = self.owed_speed + excess * self.limits.braking * period if excess else 0.0
-            self.owed_distance += self.owed_speed * period
+            self.owed_speed = max(
+                self.owed_speed + pushing * (excess * self.limits.braking * period - self.gained), 0.0
+            )
+            self.owed_distance += pushing * self.owed_speed * period
             if abs(self.owed_distance) > self.stall_distance and self.stalled_s > STALL_S + self.limits.reaction_s:
                 return Fault.NO_COUNTS
 
-        pushing = (excess > 0) - (excess < 0)
-        if pushing != self.pushing:
-            self.pushing, self.pushed_s, self.least_against = pushing, 0.0, math.inf
         self.pushed_s += period
         if pushing and self.pushed_s > self.limits.reaction_s:  # by now the command before has stopped acting
             against = max(-pushing * self.momentum, 0.0)

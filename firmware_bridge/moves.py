@@ -7,6 +7,7 @@ PULSE_S = 0.2525  # the longest probing pulse
 FIRST_CEILING = 0.125
 CEILING_PER_S = 2.0
 HOMING_S = 40.0
+RETURN_PER_S = 5.0
 BRAKING_S = 0.8525  # with the watchdog's 100 ms, the drive is off within a second of the last command
 
 
@@ -72,14 +73,18 @@ class Brake:
         self.seconds = self.calm_s = 0.0
         self.last_speed = motion.speed
 
-    def steer(self, motion: Motion) -> float | None:
+    def steer(self, motion: Motion, position: float) -> float | None:
         """The next command, before the guard, or None once the drive can go off."""
-        limits = motion.limits
+        limits, recoil = motion.limits, motion.config.recoil
+        # Once off, the swinging pole sways the drive by κ about this point, which must leave room for that.
+        middle, room = position + recoil * motion.sin, max(limits.position - recoil / 2, 0.0)
+        wanted = RETURN_PER_S * (clip(middle, -room, room) - middle)
         self.seconds += limits.period_s
         self.calm_s = self.calm_s + limits.period_s if abs(motion.momentum) < motion.wrong_speed / 2 else 0.0
         # As the drive turns round, the pole holds no momentum either, however roughly its share is known.
-        turning, self.last_speed = motion.speed * self.last_speed <= 0, motion.speed
+        turning = motion.speed * self.last_speed < 0 or abs(motion.speed) < motion.count_speed / 8
+        self.last_speed = motion.speed
         if (turning and self.calm_s > 2.1 * limits.reaction_s) or self.seconds > BRAKING_S:
             return None
-        push = -motion.momentum / (limits.gain * limits.reaction_s)
+        push = (wanted - motion.momentum) / (limits.gain * limits.reaction_s)
         return clip(push, -1.0, 1.0)
