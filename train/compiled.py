@@ -5,9 +5,11 @@ Here the cache's folder is named by a hash of every source that compiled code dr
 folder, so that a read-only install works too.
 """
 
+import functools
 import hashlib
 import inspect
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,19 +23,23 @@ from upright.sim import equations, guard, tick
 OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "error_model": "numpy"}
 
 
-def cache_folder() -> Path:
-    sources = [Path(inspect.getfile(module)) for module in (equations, guard, tick)]
-    sources += [path for path in sorted(Path(__file__).parent.rglob("*.py")) if b"numba" in path.read_bytes()]
+@functools.cache
+def cache_folder(package: Path) -> Path:
+    """For the kernels of one folder, which may draw on each other, on this file and on the model."""
+    sources = [Path(inspect.getfile(module)) for module in (equations, guard, tick)] + [Path(__file__)]
+    sources += [
+        path for path in sorted(package.glob("*.py")) if re.search(rb"@(kernel|inlined|intrinsic)", path.read_bytes())
+    ]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "upright", digest)
 
 
-CACHE = cache_folder()
-
-
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` at its first call, to run without the interpreter's lock."""
-    users_own, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE)
+    users_own, numba.config.CACHE_DIR = (
+        numba.config.CACHE_DIR,
+        str(cache_folder(Path(inspect.getfile(function)).parent)),
+    )
     try:
         return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
     finally:

@@ -1,0 +1,157 @@
+"""Training a policy into a checked file, and exporting a checkpoint again."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from upright.export.candidate import export_checked
+from upright.sim.errors import BadInput, Failed
+from upright.sim.files import PathLike, check_writable, write_atomically
+from upright.sim.rig import Rig
+from upright.sim.rig_file import RigLike, load_rig
+from upright.train.checkpoint import load_checkpoint, save_checkpoint
+from upright.train.problem import Problem, Verdict
+from upright.train.rig_problem import RigProblem
+from upright.train.tasks.feasibility import check_feasible
+from upright.train.tasks.pendulum import Reward
+from upright.train.trainer import Progress, Trainer, new_record, one_torch_thread
+
+
+@dataclass(frozen=True)
+class Trained:
+    policy: Path
+    checkpoint: Path
+    passed: bool
+    summary: str
+    score: Any  # of the file itself, on rigs or episodes that it was not screened on
+    steps: int
+    seconds: float
+
+
+def make_problem(rig: Rig | None, task: str, reward: Reward | None = None) -> Problem:
+    assert rig
+    return RigProblem(rig, task, reward)
+
+
+def train_policy(
+    rig: RigLike | None = None,
+    output: PathLike = "policy.onnx",
+    *,
+    task: str = "swing-up",
+    algo: str = "ppo",
+    policy: str = "mlp",
+    seed: int = 0,
+    steps: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    reward: Reward | None = None,
+    resume: bool = False,
+    on_progress: Callable[[Progress], None] | None = None,
+) -> Trained:
+    """Train until the exported file passes, then write it and its checkpoint. Raises Failed if none does.
+
+    With `steps`, train for that long and keep the file, passed or not. An interrupted or failed training leaves an
+    unfinished checkpoint, from which the same call goes on if given `resume`.
+    """
+    started, report = time.perf_counter(), on_progress or (lambda _: None)
+    output = _policy_path(output)
+    unfinished = output.with_suffix(".unfinished.checkpoint")
+    problem = make_problem(None if rig is None else load_rig(rig), task, reward)
+    record = new_record(problem, algo, policy, seed, settings or {})
+    if steps is not None and steps < 1:
+        raise BadInput(f"The number of steps must be positive, not {steps}.")
+    if problem.rig and steps is None:
+        check_feasible(problem.rig, problem.task)
+    with one_torch_thread():
+        trainer = _resumed(unfinished, problem, record) if resume else Trainer(problem, record)
+        try:
+            data, verdict = _search(trainer, report) if steps is None else _spend(trainer, steps, report)
+        except KeyboardInterrupt:
+            save_checkpoint(trainer, unfinished)
+            raise KeyboardInterrupt(
+                f"Interrupted. Add --resume to the same command to go on from {unfinished}."
+            ) from None
+        except Failed as failure:
+            save_checkpoint(trainer, unfinished)
+            older = f" {output} is still the earlier policy." if output.exists() else ""
+            raise Failed(f"{failure}{older}") from None
+    checkpoint = save_checkpoint(trainer, output.with_suffix(".checkpoint"))
+    if resume:
+        unfinished.unlink()
+    return _written(data, output, checkpoint, verdict, trainer, started)
+
+
+def export_policy(
+    checkpoint: PathLike,
+    output: PathLike = "policy.onnx",
+    *,
+    action: str | None = None,
+    temperature: float = 1.0,
+    keep_failed: bool = False,
+) -> Trained:
+    """Export a checkpoint and check the file. One that fails is written, marked so, only with `keep_failed`."""
+    started, output = time.perf_counter(), _policy_path(output)
+    with one_torch_thread():
+        trainer = load_checkpoint(checkpoint, make_problem)
+        data, verdict = export_checked(trainer, action or trainer.problem.action, temperature)
+    if not (verdict.score.passed or keep_failed):
+        raise Failed(
+            f"Not written: this policy {verdict.summary}, which is below the bar; --keep-failed keeps it for study."
+        )
+    return _written(data, output, Path(checkpoint), verdict, trainer, started)
+
+
+def _policy_path(output: PathLike) -> Path:
+    if Path(output).suffix.lower() != ".onnx":  # and so is no rig file, log or checkpoint named by mistake
+        raise BadInput(f"A policy file's name ends in .onnx, and {output} does not.")
+    return check_writable(output)
+
+
+def _resumed(path: Path, problem: Problem, record: Any) -> Trainer:
+    def same_problem(rig: Rig | None, task: str) -> Problem:
+        if (rig, task) != (problem.rig, problem.task):
+            raise BadInput(f"{path} was trained on another rig or task: leave out --resume to start again.")
+        return problem
+
+    trainer = load_checkpoint(path, same_problem)
+    saved = trainer.record
+    if (saved.algo, saved.policy, saved.seed, tuple(saved.settings["hidden"])) != (
+        record.algo,
+        record.policy,
+        record.seed,
+        record.settings["hidden"],
+    ):
+        raise BadInput(f"{path} was trained with another method, policy or seed: leave out --resume to start again.")
+    trainer.configure(record.settings)
+    return trainer
+
+
+def _search(trainer: Trainer, report: Callable[[Progress], None]) -> tuple[bytes, Verdict]:
+    for _ in trainer.candidates(report):
+        report(Progress("checking", 1.0, *trainer.record.curve[-1]))
+        data, verdict = export_checked(trainer, trainer.problem.action)
+        if verdict.sure:
+            return data, verdict
+    if trainer.verdict is None:
+        raise BadInput("That training has used all its rounds: add --set rounds=N, with a higher N, to go on.")
+    raise Failed(
+        f"No policy passed in {trainer.record.steps:,} steps: the last one {trainer.verdict.summary}. "
+        f"Most likely {trainer.problem.advice()}."
+    )
+
+
+def _spend(trainer: Trainer, steps: int, report: Callable[[Progress], None]) -> tuple[bytes, Verdict]:
+    for _ in trainer.train(steps, report):
+        pass
+    return export_checked(trainer, trainer.problem.action)
+
+
+def _written(
+    data: bytes, output: Path, checkpoint: Path, verdict: Verdict, trainer: Trainer, started: float
+) -> Trained:
+    write_atomically(output, data)
+    seconds = time.perf_counter() - started
+    return Trained(
+        output, checkpoint, verdict.score.passed, verdict.summary, verdict.score, trainer.record.steps, seconds
+    )

@@ -1,0 +1,51 @@
+"""A policy: features, a network that gives one logit for each level, and a softmax."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+ACTIONS = ("mean", "argmax", "sample")
+
+
+class Network(nn.Module):
+    """Linear layers with ReLU between them, whose outputs are divided by a temperature."""
+
+    def __init__(self, sizes: Sequence[int], seed: int, temperature: float = 1.0) -> None:
+        super().__init__()
+        self.sizes, self.temperature = tuple(sizes), temperature
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.layers = nn.ModuleList(layers := [nn.Linear(*pair) for pair in pairwise(sizes)])
+            for layer in layers:  # the last starts small, so that every action starts equally likely
+                nn.init.orthogonal_(layer.weight, 0.01 if layer is layers[-1] else math.sqrt(2))
+                nn.init.zeros_(layer.bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        *hidden, last = self.layers
+        for layer in hidden:
+            features = layer(features).relu()
+        return last(features) if self.temperature == 1 else last(features) / self.temperature
+
+
+class Policy(nn.Module):
+    """The whole of what is exported. `levels` holds the action that each logit stands for."""
+
+    levels: Tensor
+
+    def __init__(self, features: nn.Module, network: Network, levels: Tensor) -> None:
+        super().__init__()
+        self.features, self.network = features, network
+        self.register_buffer("levels", levels)
+
+    def forward(self, obs: Tensor, action: str = "mean", temperature: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The probability of each level, and the action to take."""
+        logits = self.network(self.features(obs))
+        probs = (logits if temperature == 1 else logits / temperature).softmax(-1)
+        if action == "mean":
+            return probs, (probs @ self.levels).clamp(self.levels.min(), self.levels.max())
+        if action == "sample":  # the first of independent exponential clocks, whose rates are the probabilities
+            return probs, self.levels[(probs / -torch.rand_like(probs).log()).argmax(-1)]
+        return probs, self.levels[probs.argmax(-1)]

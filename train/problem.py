@@ -1,0 +1,62 @@
+"""What the trainer and the methods need to know of the thing to be learned."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor, nn
+
+from upright.sim.rig import Rig
+from upright.train.policy import Network, Policy
+from upright.train.tasks.task import Act, Task
+
+
+class Update(NamedTuple):
+    """What a method reports after each change to the policy."""
+
+    steps: int  # of the environments, that it took
+    reward: float  # the mean, a step
+    episode_return: float = float("nan")  # the mean over the episodes that ended, where a method knows it
+
+
+class Verdict(NamedTuple):
+    sure: bool  # clear of the bar by enough that another sample would pass too
+    hopeless: bool  # so far off that a new start is better than going on
+    score: Any  # a dataclass with `passed`
+    summary: str  # a clause for messages
+
+
+class Problem(Protocol):
+    task: str  # `swing-up`, `balance` or a Gymnasium ID
+    rig: Rig | None
+    levels: Tensor
+    action: str  # how the exported file picks its action, by default
+
+    def defaults(self, algo: str) -> dict[str, Any]:
+        """The method's settings that depend on the problem. Those that it does not have are passed over."""
+
+    def features(self) -> nn.Module:
+        """A new module from `obs` to features, with their number as `size`."""
+
+    def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> Task:
+        """Environments to train on. With `held`, one step may span several of a rig's ticks."""
+
+    def promising(self, update: Update) -> bool:
+        """Whether the policy is worth screening before its round is over."""
+
+    def judge(self, act: Act, seed: int, *, thorough: bool) -> Verdict:
+        """A cheap screening, or the full check."""
+
+    def advice(self) -> str:
+        """What is most likely in the way, when no policy passes."""
+
+
+@dataclass
+class Run:
+    """What a method works on. It changes `policy`, and `critic` if it uses one, in place."""
+
+    problem: Problem
+    policy: Policy
+    critic: Network
+    rng: np.random.Generator
+    remaining: float = 1.0  # the share of the round that is left

@@ -1,0 +1,56 @@
+"""Swing-up or balance on a rig, as a problem to train on."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from upright.sim.errors import BadInput
+from upright.sim.rig import Rig
+from upright.train.features import WindowFeatures
+from upright.train.problem import Update, Verdict
+from upright.train.tasks.evaluate import HOLD_S, evaluate_rig
+from upright.train.tasks.feasibility import tightest_margin
+from upright.train.tasks.pendulum import TASKS, PendulumTask, Reward, training_starts
+from upright.train.tasks.scales import scales_of
+from upright.train.tasks.task import Act
+
+LEVELS = 9
+HORIZON_RAD = 20  # of the pole's free swing, over which rewards count
+SURE = 0.997  # 1000 rigs show this much about once in a hundred tries if the true share is 99%
+
+
+class RigProblem:
+    action = "mean"
+
+    def __init__(self, rig: Rig, task: str, reward: Reward | None = None) -> None:
+        if task not in TASKS:
+            raise BadInput(f"The task must be {' or '.join(TASKS)}, not {task}.")
+        self.rig: Any = rig
+        self.task, self.reward, self.scales = task, reward, scales_of(rig)
+        even = torch.linspace(-1, 1, LEVELS)
+        self.levels = even * even.abs()  # closer near zero
+
+    def defaults(self, algo: str) -> dict[str, Any]:
+        return {"discount": 1 - self.scales.omega * self.scales.repeat * self.rig.period_s / HORIZON_RAD}
+
+    def features(self) -> WindowFeatures:
+        return WindowFeatures(self.rig, self.scales.window)
+
+    def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> PendulumTask:
+        starts = training_starts(self.rig, self.task, 16 * max(size, 256), rng)
+        repeat = self.scales.repeat if held else 1
+        return PendulumTask(
+            self.rig, self.task, size, starts, window=self.scales.window, repeat=repeat, reward=self.reward
+        )
+
+    def promising(self, update: Update) -> bool:
+        return False  # a policy passes early, but is steady only once its learning rate has fallen
+
+    def judge(self, act: Act, seed: int, *, thorough: bool) -> Verdict:
+        rigs, hold_s = (1000, HOLD_S) if thorough else (512, 4.0)
+        score = evaluate_rig(act, self.rig, self.task, self.scales.window, rigs=rigs, hold_s=hold_s, seed=seed)
+        return Verdict(score.success >= SURE, score.not_held > rigs / 2, score, score.summary())
+
+    def advice(self) -> str:
+        return tightest_margin(self.rig, self.task).advice

@@ -1,0 +1,57 @@
+"""The settings that every method has, and changing any of a method's by name."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, TypeVar
+
+from upright.sim.errors import BadInput
+from upright.sim.rig_file import suggestion
+
+
+def setting(default: Any, help: str, low: float = 0, high: float = math.inf) -> Any:
+    """A field with its line of help. A number, or each of a tuple's, must lie from `low` to `high`."""
+    return field(default=default, metadata={"help": help, "range": (low, high)})
+
+
+@dataclass(frozen=True)
+class Settings:
+    round_steps: int = setting(6_000_000, "steps in the first round, over which a learning rate falls to 0", 1)
+    rounds: int = setting(5, "rounds before giving up; each is half as long again as the last", 1, 100)
+    envs: int = setting(1024, "environments that run side by side", 1, 100_000)
+    discount: float = setting(0.99, "γ, for each step", 0, 1)
+    hidden: tuple[int, ...] = setting((32, 32), "the widths of an mlp's hidden layers", 1, 1024)
+    temperature: float = setting(1.0, "the logits are divided by it", 1e-3, 1e3)
+
+
+AnySettings = TypeVar("AnySettings", bound=Settings)
+
+
+def changed(settings: AnySettings, changes: Mapping[str, Any]) -> AnySettings:
+    """`settings` with these changes. A value may be text, as typed on a command line."""
+    specs = {spec.name: spec for spec in fields(settings)}
+    values: dict[str, Any] = {}
+    for name, value in changes.items():
+        if name not in specs:
+            raise BadInput(
+                f"There is no setting `{name}`{suggestion(name, specs)}; this method has {', '.join(specs)}."
+            )
+        default, (low, high) = specs[name].default, specs[name].metadata["range"]
+        if isinstance(default, tuple):
+            parts = value if isinstance(value, list | tuple) else str(value).replace("x", ",").split(",")
+            values[name] = tuple(_number(name, part, int, low, high) for part in parts if part != "")
+        else:
+            values[name] = str(value) if isinstance(default, str) else _number(name, value, type(default), low, high)
+    return replace(settings, **values)
+
+
+def _number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
+    try:
+        number = float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not (low <= number <= high and math.isfinite(number)) or kind(number) != number:
+        what = "a whole number" if kind is int else "a number"
+        bounds = f"from {low:g} to {high:g}" if math.isfinite(high) else f"of at least {low:g}"
+        raise BadInput(f"The setting `{name}` must be {what} {bounds}, not {value}.")
+    return kind(number)
