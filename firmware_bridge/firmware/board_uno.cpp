@@ -1,0 +1,230 @@
+// The board layer for an Uno or Nano, on the ATmega328P's own registers. Timer 1 makes the PWM or the steps.
+#include "pins.h"
+#if BOARD == BOARD_UNO
+
+#if !defined(__AVR_ATmega328P__) || F_CPU != 16000000
+#error "This is not a 16 MHz Uno or Nano: choose the right board, or set BOARD to BOARD_PORTABLE in pins.h."
+#endif
+
+#include <avr/sleep.h>
+#include <avr/wdt.h>
+#include <util/twi.h>
+
+#include "src/parts.h"
+
+#define PIN_MASK(pin) _BV((pin) < 8 ? (pin) : (pin) < 14 ? (pin) - 8 : (pin) - 14)
+#define PIN_INPUTS(pin) ((pin) < 8 ? PIND : (pin) < 14 ? PINB : PINC)
+#define PIN_OUTPUTS(pin) ((pin) < 8 ? PORTD : (pin) < 14 ? PORTB : PORTC)
+#define WRITE(pin, high) ((high) ? PIN_OUTPUTS(pin) |= PIN_MASK(pin) : PIN_OUTPUTS(pin) &= ~PIN_MASK(pin))
+#define PRESSED(pin) ((bool)(PIN_INPUTS(pin) & PIN_MASK(pin)) == SWITCH_PRESSED)
+
+const uint16_t PWM_TOP = F_CPU / 2 / PWM_HZ;
+const uint32_t STEP_CLOCK_HZ = 40000;  // at most one step each
+const uint16_t BAUD_DIVISOR = (F_CPU / 8 + BAUD / 2) / BAUD;
+const uint16_t MAX_RATE_HZ = 500;
+const uint32_t MAX_EDGES_PER_S = 50000;
+
+static_assert(STEPPER || (PIN_DRIVE_A == 9 && PIN_DRIVE_B == 10), "An H-bridge needs pins 9 and 10.");
+static_assert(PIN_POSITION_A >= 2 && PIN_POSITION_A <= 7 && PIN_POSITION_B >= 2 && PIN_POSITION_B <= 7,
+              "The position encoder needs two of pins 2 to 7.");
+static_assert(PIN_ANGLE_A >= A0 && PIN_ANGLE_A <= A5 && PIN_ANGLE_B >= A0 && PIN_ANGLE_B <= A5,
+              "The angle encoder needs two of pins A0 to A5.");
+static_assert(PWM_HZ >= 1000 && PWM_HZ <= 40000, "PWM_HZ must be from 1000 to 40000.");
+static_assert(BAUD <= 500000 && BAUD_DIVISOR * 8.0 * BAUD > 0.975 * F_CPU && BAUD_DIVISOR * 8.0 * BAUD < 1.025 * F_CPU,
+              "This board cannot keep that BAUD: use 500000, 250000 or 115200.");
+
+// ---- Serial port. Arduino's own handlers are twice as long, and would hold up the encoders'.
+
+struct Queue {
+  volatile uint8_t bytes[256], head, tail;  // the indices wrap by themselves
+};
+static Queue received, sending;
+
+ISR(USART_RX_vect) {
+  uint8_t head = received.head;
+  received.bytes[head++] = UDR0;
+  if (head != received.tail) received.head = head;
+}
+
+ISR(USART_UDRE_vect) {
+  uint8_t tail = sending.tail;
+  if (tail != sending.head) UDR0 = sending.bytes[tail++];
+  if (tail == sending.head) UCSR0B &= ~_BV(UDRIE0);
+  sending.tail = tail;
+}
+
+int16_t board_read() { return received.tail == received.head ? -1 : received.bytes[received.tail++]; }
+
+void board_write(const uint8_t *bytes, uint8_t length) {
+  uint8_t head = sending.head;
+  if (length > (uint8_t)(sending.tail - head - 1)) return;
+  while (length--) sending.bytes[head++] = *bytes++;
+  sending.head = head;
+  UCSR0B |= _BV(UDRIE0);
+}
+
+// ---- Sensors
+
+static Encoder position, angle;
+static As5600 magnet;
+
+static INLINE uint8_t position_phase() {
+  uint8_t pins = PIND;
+  return Encoder::phase_of(pins & PIN_MASK(PIN_POSITION_A), pins & PIN_MASK(PIN_POSITION_B));
+}
+
+static INLINE uint8_t angle_phase() {
+  uint8_t pins = PINC;
+  return Encoder::phase_of(pins & PIN_MASK(PIN_ANGLE_A), pins & PIN_MASK(PIN_ANGLE_B));
+}
+
+ISR(PCINT2_vect) { position.change(position_phase()); }
+ISR(PCINT1_vect) { angle.change(angle_phase()); }
+
+// Reads the AS5600 over and over, one step of the exchange at a call, and never waits for the bus.
+static void poll_magnet() {
+  static uint8_t bytes[3], length;
+  static uint32_t stepped_us;
+  const uint8_t GO = _BV(TWINT) | _BV(TWEN);
+  uint32_t now_us = micros();
+  bool ready = TWCR & _BV(TWINT);
+  if (!ready && now_us - stepped_us < 1000) return;
+  stepped_us = now_us;
+  switch (ready ? TW_STATUS : TW_NO_INFO) {
+    case TW_START: TWDR = As5600::ADDRESS << 1 | TW_WRITE, TWCR = GO; break;
+    case TW_MT_SLA_ACK: TWDR = As5600::STATUS, TWCR = GO; break;
+    case TW_MT_DATA_ACK: TWCR = GO | _BV(TWSTA); break;
+    case TW_REP_START: TWDR = As5600::ADDRESS << 1 | TW_READ, TWCR = GO; break;
+    case TW_MR_SLA_ACK: length = 0, TWCR = GO | _BV(TWEA); break;
+    case TW_MR_DATA_ACK: bytes[length++ & 1] = TWDR, TWCR = length < 2 ? GO | _BV(TWEA) : GO; break;
+    case TW_MR_DATA_NACK:
+      magnet.take(bytes[0], bytes[1], TWDR);
+      TWCR = GO | _BV(TWSTO) | _BV(TWSTA);
+      break;
+    default:  // no answer, or a stuck bus
+      TWCR = 0;
+      As5600::free_bus();
+      TWCR = GO | _BV(TWSTA);
+  }
+}
+
+Sensors board_sense() {
+  Sensors sensors;
+  sensors.bad_counts = position.read(sensors.position);
+  if (ANGLE == ANGLE_AS5600) sensors.angle = magnet.count, sensors.bad_counts |= magnet.silent();
+  else sensors.bad_counts |= angle.read(sensors.angle);
+  return sensors;
+}
+
+uint8_t board_switches() {
+  return (LIMIT_SWITCHES && PRESSED(PIN_LIMIT_A) ? SWITCH_LIMIT_A : 0) |
+         (LIMIT_SWITCHES && PRESSED(PIN_LIMIT_B) ? SWITCH_LIMIT_B : 0) |
+         (EMERGENCY_STOP && PRESSED(PIN_EMERGENCY_STOP) ? SWITCH_EMERGENCY_STOP : 0);
+}
+
+// ---- Drive
+
+// In steps per turn of the step clock, where 2^31 is one.
+static volatile int32_t step_speed, step_acceleration;
+
+#if DRIVE == DRIVE_STEPPER
+// The handler that sends a step also counts it. Its arithmetic is the pulse's width.
+ISR(TIMER1_COMPA_vect) {
+  static uint16_t fraction;  // of a step, where 2^15 is one
+  static int8_t due;
+  if (due) {
+    WRITE(PIN_DRIVE_A, HIGH);
+    position.edges += due;
+  }
+  int32_t speed = step_speed + step_acceleration;
+  step_speed = speed;
+  uint16_t moved = fraction + (uint16_t)((uint32_t)speed >> 16);
+  fraction = moved & 0x7FFF;
+  due = !(moved & 0x8000) ? 0 : speed < 0 ? -1 : 1;
+  WRITE(PIN_DRIVE_A, LOW);
+  if (due) WRITE(PIN_DRIVE_B, due > 0);  // a whole turn of the clock before its step
+}
+#endif
+
+void board_drive_steps(float from, float to, uint32_t period_us) {
+  const float SCALE = 2147483648.0f / STEP_CLOCK_HZ;
+  int32_t speed = from * SCALE, acceleration = (to - from) * (SCALE * 1e6f / STEP_CLOCK_HZ) / period_us;
+  WRITE(PIN_DRIVE_ENABLE, DRIVE_ENABLED);
+  noInterrupts();
+  step_speed = speed, step_acceleration = acceleration;
+  interrupts();
+  TIMSK1 = _BV(OCIE1A);
+}
+
+void board_drive_duty(int16_t duty) {
+  uint16_t on = ((uint32_t)abs(duty) * 2 * PWM_TOP + 32768) >> 16;
+  if (DRIVE == DRIVE_PWM_DIR) {
+    OCR1A = on;
+    WRITE(PIN_DRIVE_B, duty >= 0);
+    TCCR1A = _BV(WGM11) | _BV(COM1A1);
+  } else {  // between pulses both inputs are high, which brakes on every bridge and keeps the force linear
+    OCR1A = duty >= 0 ? PWM_TOP : PWM_TOP - on;
+    OCR1B = duty >= 0 ? PWM_TOP - on : PWM_TOP;
+    TCCR1A = _BV(WGM11) | _BV(COM1A1) | _BV(COM1B1);
+  }
+  WRITE(PIN_DRIVE_ENABLE, DRIVE_ENABLED);
+}
+
+void board_drive_off(bool hold) {
+  WRITE(PIN_DRIVE_ENABLE, STEPPER && hold ? DRIVE_ENABLED : !DRIVE_ENABLED);
+  if (STEPPER) TIMSK1 = 0;
+  else TCCR1A = _BV(WGM11), OCR1A = OCR1B = 0;
+}
+
+// ---- Start and background work
+
+// The watchdog outlives its own reset, so it is stopped before anything else runs.
+__attribute__((naked, used, section(".init3"))) static void stop_watchdog() {
+  MCUSR = 0;
+  wdt_disable();
+}
+
+Abilities board_start() {
+  WRITE(PIN_DRIVE_ENABLE, !DRIVE_ENABLED);
+  pinMode(PIN_DRIVE_ENABLE, OUTPUT), pinMode(PIN_DRIVE_A, OUTPUT), pinMode(PIN_DRIVE_B, OUTPUT);
+  if (STEPPER) {
+    TCCR1A = 0, TCCR1B = _BV(WGM12) | _BV(CS10);
+    OCR1A = F_CPU / STEP_CLOCK_HZ - 1;
+  } else {  // phase-correct PWM, which reaches both 0 and 100%
+    TCCR1A = _BV(WGM11), TCCR1B = _BV(WGM13) | _BV(CS10);
+    ICR1 = PWM_TOP;
+  }
+  TCNT1 = 0;
+
+  if (LIMIT_SWITCHES) pinMode(PIN_LIMIT_A, INPUT_PULLUP), pinMode(PIN_LIMIT_B, INPUT_PULLUP);
+  if (EMERGENCY_STOP) pinMode(PIN_EMERGENCY_STOP, INPUT_PULLUP);
+  if (!STEPPER) {
+    pinMode(PIN_POSITION_A, INPUT_PULLUP), pinMode(PIN_POSITION_B, INPUT_PULLUP);
+    PCMSK2 = PIN_MASK(PIN_POSITION_A) | PIN_MASK(PIN_POSITION_B);
+  }
+  if (ANGLE == ANGLE_ENCODER) {
+    pinMode(PIN_ANGLE_A, INPUT_PULLUP), pinMode(PIN_ANGLE_B, INPUT_PULLUP);
+    PCMSK1 = PIN_MASK(PIN_ANGLE_A) | PIN_MASK(PIN_ANGLE_B);
+  }
+  TWBR = (F_CPU / 400000 - 16) / 2;
+  for (uint32_t start_us = micros(); micros() - start_us < SETTLING_US;)
+    if (ANGLE == ANGLE_AS5600) poll_magnet();
+  position.phase = position_phase(), angle.phase = angle_phase();
+  PCICR = _BV(PCIE1) | _BV(PCIE2);
+
+  UCSR0A = _BV(U2X0);
+  UBRR0 = BAUD_DIVISOR - 1;
+  UCSR0B = _BV(RXEN0) | _BV(TXEN0) | _BV(RXCIE0);
+  wdt_enable(WDTO_30MS);
+  return {FEATURES, ANGLE_BITS, MAX_RATE_HZ, STEPPER ? STEP_CLOCK_HZ * 9 / 10 : MAX_EDGES_PER_S};
+}
+
+void board_poll(uint32_t idle_us) {
+  wdt_reset();
+  if (ANGLE == ANGLE_AS5600) poll_magnet();
+  else if (idle_us > 1200 && received.tail == received.head) sleep_mode();  // the timer of micros() wakes it in 1024 µs
+}
+
+uint32_t board_micros() { return micros(); }
+
+#endif

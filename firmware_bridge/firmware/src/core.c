@@ -1,0 +1,69 @@
+// The loop: it keeps the ticks, and joins the state machine to a board.
+#include "core.h"
+
+#include "machine.h"
+
+#define BYTES_PER_POLL 8  // so that a flood of bytes cannot hold up a tick
+
+static Machine machine;
+static Parser parser;
+static uint32_t next_tick_us;
+static uint8_t switches;  // all that have been pressed since the last tick
+
+static void send(Message *message, uint8_t kind) {
+  uint8_t frame[FRAME_SIZE];
+  message->kind = kind, message->tick = machine.tick;
+  board_write(frame, encode(message, frame));
+}
+
+static void listen(void) {
+  int16_t byte;
+  for (uint8_t count = 0; count < BYTES_PER_POLL && (byte = board_read()) >= 0; count++) {
+    if (!parse(&parser, byte)) continue;
+    if (parser.message.kind == HELLO) send(&(Message){.info = machine.info}, INFO);
+    else machine_receive(&machine, &parser.message, board_micros());
+  }
+}
+
+static void drive(double last_step_speed) {
+  const Config *config = &machine.motion.config;
+  if (machine.mode <= IDLE) {
+    board_drive_off(machine.zeroed & POSITION_ZEROED);
+  } else if (config->stepper) {
+    double steps_per_unit = config->motor_direction / (double)config->position_per_count;
+    board_drive_steps(last_step_speed * steps_per_unit, machine.step_speed * steps_per_unit, config->period_us);
+  } else {
+    board_drive_duty(config->motor_direction < 0 ? -machine.applied : machine.applied);
+  }
+}
+
+static void tick(void) {
+  double last_step_speed = machine.step_speed;
+  Message message;
+  message.state = machine_tick(&machine, next_tick_us, board_sense(), switches);
+  drive(last_step_speed);
+  send(&message, STATE);
+  switches = 0;
+  next_tick_us += machine.motion.config.period_us;
+}
+
+void core_start(void) {
+  Abilities board = board_start();
+  machine_start(&machine, (Info){VERSION, board.features, board.angle_bits, board.max_rate_hz, board.max_counts_per_s});
+  parser = (Parser){.length = 0};
+  switches = 0;
+  next_tick_us = board_micros();
+  board_write((const uint8_t[]){0}, 1);  // ends whatever a bootloader left on the line
+}
+
+void core_poll(void) {
+  listen();
+  switches |= board_switches();
+  if (switches && machine.mode > IDLE && switch_fault(&machine, switches)) board_drive_off(false);  // ahead of the tick
+  int32_t idle_us = next_tick_us - board_micros();
+  if (idle_us <= 0) {
+    if (idle_us < -(int32_t)machine.motion.config.period_us) next_tick_us -= idle_us;  // never a burst of late ticks
+    tick();
+  }
+  board_poll(idle_us > 0 ? idle_us : 0);
+}

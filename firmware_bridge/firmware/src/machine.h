@@ -1,0 +1,38 @@
+// The board's state machine, free of I/O. upright.firmware_bridge.board, in C.
+#pragma once
+
+#include "board.h"
+#include "moves.h"
+
+typedef struct {
+  Info info;
+  uint8_t mode, ticket, zeroed, switches;
+  Fault fault;
+  uint16_t tick, missed;
+  uint32_t clock_us;
+  int16_t latency;
+  int16_t wanted, applied;  // the host's command, and the one in force
+  bool answered;
+  uint16_t silent, debt, watchdog_ticks;
+  // Counts are unsigned, as only those may wrap in C.
+  uint32_t raw_position, raw_angle;  // the last inputs
+  uint32_t position, angle;          // from the zeros, as wired
+  uint32_t start;                    // the position at which probing or homing began
+  int8_t position_direction;
+  double top_speed, step_speed;  // in units of position a second, with the sign of the equations
+  Motion motion;
+  Probe probe;
+  Homing homing;
+  Brake brake;
+} Machine;
+
+void machine_start(Machine *machine, Info info);
+
+// Acts on a Config, Request or Command that arrived whole at `clock_us`.
+void machine_receive(Machine *machine, const Message *message, uint32_t clock_us);
+
+// Afterwards, the drive is on if `mode` is past IDLE: at `applied`, or ramping to `step_speed` by the next tick.
+State machine_tick(Machine *machine, uint32_t clock_us, Sensors sensors, uint8_t switches);
+
+// The fault for which these switches must cut the drive, if it is on.
+Fault switch_fault(const Machine *machine, uint8_t switches);

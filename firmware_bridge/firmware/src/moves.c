@@ -1,0 +1,59 @@
+#include "moves.h"
+
+#define PULSE_S 0.2525  // the longest probing pulse
+#define CEILING_PER_S 2.0
+#define RETURN_PER_S 5.0
+#define HOMING_S 40.0
+#define BRAKING_S 0.8525  // with the watchdog's 100 ms, the drive is off within a second of the last command
+
+double limit_probe(Probe *probe, const Motion *motion, double wanted) {
+  double period = motion->limits.period_s, speed = fabs(motion->speed);
+  probe->blocked = speed <= motion->reach ? 0 : probe->blocked ? probe->blocked : probe->sign;  // one reach a second
+  int8_t sign = sign_of(wanted);
+  if (!sign || sign == probe->blocked) {
+    probe->pulse_s = fmax(probe->pulse_s - period, 0);
+    return 0;
+  }
+  if (sign != probe->sign) probe->sign = sign, probe->pulse_s = 0;
+  if (probe->pulse_s + period > PULSE_S) return 0;
+  probe->pulse_s += period;
+  double command = clip(wanted, -probe->ceiling, probe->ceiling);
+  if (command != wanted && speed < motion->reach / 2)  // only a drive that proves weak is given more
+    probe->ceiling = fmin(probe->ceiling + CEILING_PER_S * period, 1);
+  return command;
+}
+
+bool steer_homing(Homing *homing, const Motion *motion, double position, bool at_switch, double *command) {
+  const Limits *limits = &motion->limits;
+  double travel = motion->config.travel, span = fabs(position - homing->first);
+  if (homing->leg == 0 && at_switch) {
+    homing->leg = 1, homing->first = position, homing->effort = 0;
+  } else if (homing->leg == 1 && at_switch && span > travel / 4) {  // clear of the first switch and its bounce
+    if (span < 1.5 * travel) return false;
+    homing->leg = 2, homing->centre = (homing->first + position) / 2, homing->effort = 0;
+  } else if (homing->leg == 2 && position <= homing->centre) {
+    homing->leg = 3;
+  }
+  homing->seconds += limits->period_s;
+  if (span > 2.2 * travel || homing->seconds > HOMING_S) return false;
+  double push = ((homing->leg == 1 ? travel : -travel) / 3 - motion->speed) * limits->command_per_speed / 2;
+  if (!motion->config.stepper)  // friction needs a steady effort
+    homing->effort = clip(homing->effort + push * limits->period_s / (8 * limits->reaction_s), -1, 1);
+  *command = clip(push + homing->effort, -1, 1);
+  return true;
+}
+
+bool steer_brake(Brake *brake, const Motion *motion, double position, double *command) {
+  const Limits *limits = &motion->limits;
+  // Once off, the swinging pole sways the drive by κ about this point, which must leave room for that.
+  double recoil = motion->config.recoil;
+  double middle = position + recoil * motion->sine, room = fmax(limits->position - recoil / 2, 0);
+  double wanted = RETURN_PER_S * (clip(middle, -room, room) - middle);
+  brake->seconds += limits->period_s;
+  brake->calm_s = fabs(motion->momentum) < motion->wrong_speed / 2 ? brake->calm_s + limits->period_s : 0;
+  // As the drive turns round, the pole holds no momentum either, however roughly its share is known.
+  bool turning = motion->speed * brake->last_speed < 0 || fabs(motion->speed) < motion->count_speed / 8;
+  brake->last_speed = motion->speed;
+  *command = clip((wanted - motion->momentum) * limits->command_per_speed, -1, 1);
+  return !(turning && brake->calm_s > 2.1 * limits->reaction_s) && brake->seconds <= BRAKING_S;
+}

@@ -1,0 +1,31 @@
+// The moves that a board makes or limits by itself. upright.firmware_bridge.moves, in C.
+#pragma once
+
+#include "motion.h"
+
+#define FIRST_CEILING 0.125
+
+typedef struct {
+  double ceiling, pulse_s;
+  int8_t sign;     // of the last pulse
+  int8_t blocked;  // the sign that made it too fast: the other may still brake
+} Probe;
+
+typedef struct {
+  uint8_t leg;  // 3 once it has arrived
+  double first, centre, effort, seconds;
+} Homing;
+
+typedef struct {
+  double seconds, calm_s, last_speed;
+} Brake;
+
+// Short, capped pulses, for a drive whose direction and strength are unknown.
+double limit_probe(Probe *probe, const Motion *motion, double wanted);
+
+// Slowly down to one switch, up to the other, and back to the middle. Positions are from where it began.
+// Returns false if the switches are not where the travel puts them.
+bool steer_homing(Homing *homing, const Motion *motion, double position, bool at_switch, double *command);
+
+// Takes out the momentum of a DC drive and its pole together. Returns false once the drive can go off.
+bool steer_brake(Brake *brake, const Motion *motion, double position, double *command);

@@ -1,0 +1,1 @@
+"""The compiled firmware, run in simavr against the physics."""

@@ -1,0 +1,64 @@
+// The firmware's core on this computer, under a board layer that follows a script. See test_firmware_core.py.
+#include <stdio.h>
+#include <string.h>
+
+#include "core.h"
+#include "machine.h"
+
+static Abilities abilities;
+static Sensors sensors;
+static uint32_t clock_us;
+static uint8_t switches;
+static char hex[1024];
+static const char *unread = "";
+
+Abilities board_start(void) { return abilities; }
+void board_poll(uint32_t idle_us) {}
+uint32_t board_micros(void) { return clock_us; }
+Sensors board_sense(void) { return sensors; }
+uint8_t board_switches(void) { return switches; }
+void board_drive_off(bool hold) { printf("off %d\n", hold && abilities.features & FEATURE_STEPPER); }
+void board_drive_duty(int16_t duty) { printf("duty %d\n", duty); }
+void board_drive_steps(float from, float to, uint32_t period_us) { printf("steps %.9g %.9g %u\n", from, to, period_us); }
+
+int16_t board_read(void) {
+  uint8_t byte;
+  if (sscanf(unread, "%2hhx", &byte) != 1) return -1;
+  unread += 2;
+  return byte;
+}
+
+void board_write(const uint8_t *bytes, uint8_t length) {
+  printf("sent ");
+  while (length--) printf("%02x", *bytes++);
+  printf("\n");
+}
+
+static void follow_script(void) {
+  char verb[8];
+  for (int bad_counts; scanf("%7s %u", verb, &clock_us) == 2;) {
+    if (!strcmp(verb, "start") && scanf("%hhu %hhu %hu %u", &abilities.features, &abilities.angle_bits,
+                                        &abilities.max_rate_hz, &abilities.max_counts_per_s) == 4) {
+      core_start();
+    } else if (!strcmp(verb, "bytes") && scanf("%1023s", hex) == 1) {
+      for (unread = hex; *unread;) core_poll();
+    } else if (scanf("%u %u %hhu %d", &sensors.position, &sensors.angle, &switches, &bad_counts) == 4) {
+      sensors.bad_counts = bad_counts;
+      core_poll();
+      switches = 0;
+    }
+  }
+}
+
+// Each good message on standard input goes to standard output in a new frame.
+static void sift_frames(void) {
+  Parser parser = {.length = 0};
+  uint8_t frame[FRAME_SIZE];
+  for (int byte; (byte = getchar()) != EOF;)
+    if (parse(&parser, byte)) fwrite(frame, 1, encode(&parser.message, frame), stdout);
+}
+
+int main(int count, char **arguments) {
+  if (!strcmp(arguments[1], "sift")) sift_frames();
+  else follow_script();
+}
