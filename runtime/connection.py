@@ -1,6 +1,7 @@
 """One conversation with a rig: configure, zero, arm, step, disarm. The loop, timing and calibration all use it."""
 
 import math
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, Self
@@ -43,6 +44,10 @@ class Sample(NamedTuple):
     fault: str
 
 
+class Stopped(Failed):
+    """The operator asked for a stop."""
+
+
 class Connection:
     """A rig behind a link, configured and with its drive off. Leaving `with` brakes it to rest and closes the link."""
 
@@ -51,6 +56,7 @@ class Connection:
         self.info, self.state = self._stream.greet()
         self.simulated = bool(self.info.features & SIMULATED)
         self.directions_checked = False  # by pulses, since connecting
+        self.stop = threading.Event()  # any thread or signal handler may set it, to end whatever is stepping
         self.skipped: list[Sample] = []  # the ticks that came together with the newest, too late to answer
         self._mode = Mode.IDLE  # the one that was asked for
         self._record: Callable[[Sample], None] | None = None
@@ -76,18 +82,9 @@ class Connection:
 
         Raises `RigFault` if the rig has stopped, and ValueError, with nothing sent, for a command outside [-1, 1].
         """
-        self._stream.send(encode_command(self.state.tick, command))
-        if self._unrecorded:  # in the slack after the answer
-            self._flush()
-        *self.skipped, self.sample = samples = list(map(self._convert, self._stream.receive()))
-        if self._record:
-            self._unrecorded = samples
-        if self._mode > Mode.IDLE and self.state.status & MODE_BITS != self._mode:
-            homed = self._mode == Mode.HOMING and not self.state.fault
-            self._mode = Mode.IDLE
-            if not homed:
-                raise RigFault(Fault(self.state.fault or Fault.LINK_LOST))
-        return self.sample
+        if self.stop.is_set():
+            raise Stopped("Stopped.")
+        return self._step(command)
 
     def listen(self, seconds: float) -> list[Sample]:
         """Step with a command of 0 for this long."""
@@ -154,7 +151,7 @@ class Connection:
         give_up_s = self.link.now() + REPLY_S
         while self.link.now() < give_up_s:
             self._stream.send(encode(Request(self.state.tick, self.state.ticket, Action.STOP)))
-            self.step()
+            self._step(0.0)
             if self.state.mode <= Mode.IDLE:
                 return
         raise RigFault(Fault.LINK_LOST)
@@ -178,6 +175,20 @@ class Connection:
             f"The link is too slow for {self.rig.rate_hz:g} Hz, with {late:.0%} of answers late or lost: "
             "run `upright doctor` and `upright timing`, or lower rate_hz."
         )
+
+    def _step(self, command: float) -> Sample:
+        self._stream.send(encode_command(self.state.tick, command))
+        if self._unrecorded:  # in the slack after the answer
+            self._flush()
+        *self.skipped, self.sample = samples = list(map(self._convert, self._stream.receive()))
+        if self._record:
+            self._unrecorded = samples
+        if self._mode > Mode.IDLE and self.state.status & MODE_BITS != self._mode:
+            homed = self._mode == Mode.HOMING and not self.state.fault
+            self._mode = Mode.IDLE
+            if not homed:
+                raise RigFault(Fault(self.state.fault or Fault.LINK_LOST))
+        return self.sample
 
     def _start(self, action: Action, mode: Mode) -> None:
         self.check_round_trip()

@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 from upright.firmware_bridge.protocol import HAS_SWITCHES, POSITION_ZEROED
 from upright.runtime.connection import Connection
-from upright.sim.errors import BadInput
+from upright.runtime.probing import find_directions
+from upright.runtime.zero import take_zero
+from upright.sim.errors import BadInput, Failed
 
 Confirm = Callable[[str], bool]
 
@@ -34,3 +36,28 @@ def get_leave(connection: Connection, confirm: Confirm | None, yes: bool) -> Non
 def needs_homing(connection: Connection) -> bool:
     can_home = connection.info.features & HAS_SWITCHES and math.isfinite(connection.rig.travel)
     return bool(can_home) and not connection.state.status & POSITION_ZEROED
+
+
+def prepare(connection: Connection, enter: Callable[[str], None]) -> None:
+    """After `get_leave`, do the rest for a rig with known dynamics. `enter` is told each phase."""
+    if not connection.directions_checked:
+        enter("checking the directions")
+        _check_directions(connection)
+    if needs_homing(connection):
+        enter("finding the centre")
+        connection.home()
+    enter("taking the pole's zero")
+    take_zero(connection)
+
+
+def _check_directions(connection: Connection) -> None:
+    """Wires get swapped, so even directions that were measured once are not taken on trust."""
+    stated = connection.rig
+    found = find_directions(connection, stated)
+    for key in ("motor_direction", "angle_direction"):
+        if getattr(stated, key) not in (None, getattr(found, key)):
+            connection.directions_checked = False
+            raise Failed(
+                f"Test pulses show {key} = {getattr(found, key)}, where {stated.name} has {getattr(stated, key)}: "
+                "if the rig was rewired, put the wires back, or give --rig a file with the directions as they are now."
+            )

@@ -34,11 +34,11 @@ class ModelWatch:
         self._drive_s = self._pole_s = self._down_s = 0.0
         self.notices: list[str] = []  # each is given once
 
-    def add(self, position: float, angle: float, command: float, up_s: float) -> None:
-        """Take a tick. `up_s` is how long the pole has been up."""
+    def add(self, position: float, angle: float, command: float, ticks: int, up_s: float) -> None:
+        """Take a tick. It comes `ticks` after the last, and the pole has been up for `up_s`."""
         model, period = self._model, self._period_s
         last = self._state or State(position, 0.0, angle, 0.0, 0.0)
-        q, speed, theta, spin, drive = advance(model, last, self._command, period)
+        q, speed, theta, spin, drive = advance(model, last, self._command, min(ticks, 5) * period)
         speed_error, spin_error = self._speed_gain * (position - q), self._speed_gain * (angle - theta)
         q, theta = q + self._place_gain * (position - q), theta + self._place_gain * (angle - theta)
         self._state, self._command = State(q, speed + speed_error, theta, spin + spin_error, drive), command

@@ -1,0 +1,48 @@
+"""Which rig a policy is about to run on, and whether it is the one that the policy was trained for."""
+
+import math
+from dataclasses import replace
+
+from upright.runtime.policy_file import PolicyFile
+from upright.sim.errors import BadInput
+from upright.sim.rig import Rig
+from upright.sim.rig_file import RigLike, load_rig
+
+# How far each number may differ, as a share of the policy's.
+KEYS = {
+    "rate_hz": 0.0,
+    "travel": 0.05,
+    "position_counts_per_unit": 0.05,
+    "angle_counts_per_turn": 0.0,
+    "max_acceleration": 0.1,
+    "max_speed": 0.1,
+}
+COEFFICIENTS = {"pole_gravity": 0.15, "pole_coupling": 0.2, "drive_gain": 0.25, "drive_damping": 0.25}
+
+
+def rig_for(policy: PolicyFile, given: RigLike | None) -> Rig:
+    """The policy's own rig, or the `given` one if it matches. That may leave the dynamics to the policy's."""
+    if (trained := policy.rig) is None:
+        raise BadInput(f"{policy.name} is a policy for Gymnasium's {policy.task}, not for a rig: train one with --rig.")
+    trained.model()
+    if given is None:
+        return trained
+    rig = load_rig(given)
+    if rig.dynamics is None:
+        rig = replace(rig, dynamics=trained.dynamics)
+
+    def refuse(key: str, ours: object, theirs: object) -> BadInput:
+        return BadInput(
+            f"{policy.name} was trained with {key} = {ours}, but {rig.name} has {theirs}: train a policy for that rig."
+        )
+
+    for key in ("kind", "drive"):
+        if getattr(trained, key) != getattr(rig, key):
+            raise refuse(key, getattr(trained, key), getattr(rig, key))
+    swing_rate = math.sqrt(trained.model().pole_gravity)  # damping that is slow against this hardly matters
+    for table, other, tolerances in ((trained, rig, KEYS), (trained.model(), rig.model(), COEFFICIENTS)):
+        for key, share in tolerances.items():
+            ours, theirs = (math.inf if (value := getattr(each, key)) is None else value for each in (table, other))
+            if not math.isclose(ours, theirs, rel_tol=share, abs_tol=share * swing_rate * (key == "drive_damping")):
+                raise refuse(key, f"{ours:g}", f"{theirs:g}")
+    return rig

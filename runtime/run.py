@@ -1,0 +1,152 @@
+"""A policy's run on a connected rig, from the first test pulse to the drive going off."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+
+from upright.firmware_bridge.protocol import Mode
+from upright.runtime.connection import Connection, Stopped
+from upright.runtime.loop import BadAction, Controller, control
+from upright.runtime.preparing import prepare
+from upright.runtime.realtime import Realtime, realtime
+from upright.runtime.recorder import Recorder
+from upright.runtime.status import Status
+from upright.runtime.stream import RigFault
+from upright.sim.equations import wrap
+from upright.sim.errors import Failed
+from upright.sim.log_writer import LogWriter
+from upright.sim.scores import RunScore
+
+LIFTED_RAD, LIFTED_S = 0.05, 0.3  # a balance policy takes over once the pole has been this near upright, this long
+LIFT_WAIT_S = 120.0
+FALLEN_RAD = 0.5
+
+
+@dataclass(frozen=True)
+class RunResult:
+    ok: bool  # no fault, and the pole was up at the end
+    ended: str  # "time", "stopped", "fell" or "fault"
+    fault: str  # its name, or ""
+    advice: str  # the fault's cause and cure, as a sentence
+    notices: tuple[str, ...]  # signs that the rig no longer matches the policy's model
+    score: RunScore  # from when the policy took over
+    trim_deg: float
+    realtime: Realtime
+
+
+class Run:
+    def __init__(self, connection: Connection, controller: Controller, log: LogWriter | None = None) -> None:
+        self.connection, self.controller, self._log = connection, controller, log
+        self.recorder = Recorder(connection.rig, controller, log)
+        self.granted = Realtime()
+        self._phase, self._said = "starting", list[str]()
+        self._ended = self._fault = self._advice = ""
+
+    def perform(self, balance_only: bool, seconds: float) -> None:
+        """Move the rig, whose owner has given leave. A fault or a stop ends up in `result`."""
+        connection = self.connection
+        with self.in_real_time():
+            try:
+                prepare(connection, self._enter)
+                if balance_only:
+                    self._wait_for_lift()
+                connection.arm()
+                self._enter("")
+                self.control(seconds, FALLEN_RAD if balance_only else math.inf)
+            except Stopped:
+                self._ended = "stopped"
+            except RigFault as error:
+                self._fault, self._advice = error.fault.label, str(error)
+            except BadAction as error:
+                self._fault, self._advice = "bad_action", str(error)
+            finally:
+                self._enter("braking")
+                try:
+                    connection.disarm()
+                except RigFault as error:
+                    self._fault, self._advice = self._fault or error.fault.label, self._advice or str(error)
+                self._enter("stopped")
+                self.recorder.finish(self._fault)
+
+    def control(self, seconds: float, fallen_rad: float = math.inf) -> None:
+        """Let the policy answer each tick for this long, with the drive as it is."""
+        connection, log = self.connection, self._log
+        until_s = connection.sample.time_s + seconds - connection.rig.period_s / 2
+
+        def keep_going() -> bool:
+            sample = connection.sample
+            if sample.time_s >= until_s:
+                self._ended = "time"
+            elif fallen_rad < math.pi and abs(wrap(sample.angle)) > fallen_rad:
+                self._ended = "fell"
+            elif log and log.error:
+                self._ended = "fault"
+            return not self._ended
+
+        with connection.recording(self.recorder.add):
+            control(connection, self.controller, keep_going)
+
+    @contextmanager
+    def in_real_time(self) -> Iterator[None]:
+        link = self.connection.link
+        waits = link.now is time.perf_counter  # a lock-step run never does, and with priority would take a whole core
+        with realtime(getattr(link, "low_latency", False)) if waits else nullcontext(Realtime()) as self.granted:
+            if waits:
+                self._said.append(f"The loop has {self.granted}.")
+            yield
+
+    def messages(self) -> list[str]:
+        return self._said + self.recorder.watch.notices
+
+    def status(self) -> Status:
+        connection, scores, last = self.connection, self.recorder.scores, self.recorder.last
+        sample, driving = connection.sample, connection.state.mode > Mode.IDLE
+        up = scores.up_since_s is not None and scores.seconds - scores.up_since_s > 0.3
+        return Status(
+            rig=connection.rig,
+            phase=self._phase or ("balancing" if up else "swinging up"),
+            driving=driving,
+            position=sample.position,
+            angle=sample.angle,
+            command=sample.command,
+            latency_s=sample.latency_s,
+            seconds=scores.seconds,
+            worst_latency_s=scores.latencies.worst_s,
+            missed=last.missed if last else 0,
+        )
+
+    def result(self) -> RunResult:
+        """Call it once the log is closed, as its last rows can still fail."""
+        fault, advice = self._fault, self._advice
+        if self._log and self._log.error:
+            fault, advice = fault or "log_failed", f"{advice} {self._log.error}".strip()
+        score = self.recorder.scores.score(self.recorder.last.missed if self.recorder.last else 0, fault)
+        return RunResult(
+            ok=score.balanced and not fault,
+            ended="fault" if fault else self._ended,
+            fault=fault,
+            advice=advice,
+            notices=tuple(self.recorder.watch.notices),
+            score=score,
+            trim_deg=math.degrees(self.controller.trim_rad),
+            realtime=self.granted,
+        )
+
+    def _enter(self, phase: str) -> None:
+        self._phase = phase
+
+    def _wait_for_lift(self) -> None:
+        connection = self.connection
+        self._enter("waiting for the pole to be lifted")
+        if not connection.simulated:
+            self._said.append("Lift the pole upright by its tip, and let go when the drive takes over.")
+        start_s = low_s = connection.sample.time_s
+        while (sample := connection.step()).time_s < low_s + LIFTED_S:
+            if abs(wrap(sample.angle)) > LIFTED_RAD:
+                low_s = sample.time_s
+                if connection.simulated:
+                    connection.lift()
+            if sample.time_s > start_s + LIFT_WAIT_S:
+                raise Failed(f"Nobody lifted the pole in {LIFT_WAIT_S:g} s, and a balance policy cannot swing it up.")
