@@ -45,6 +45,7 @@ class Board:
         self.start = 0  # the position at which probing or homing began
         self.wanted = self.applied = 0  # the host's command, and the one in force
         self.answered = False
+        self.blind = False  # this move is a probe, so its direction cannot be trusted
         self.silent = self.debt = 0
         self._adopt(BOOT_CONFIG._replace(period_us=boot_period_us))
         self.probe, self.homing, self.brake = Probe(), Homing(), Brake(self.motion)
@@ -144,6 +145,7 @@ class Board:
             self._place_pole()
         else:
             self.mode = Mode(request.action - 1)  # PROBE, HOME and ARM stand in the order of their modes
+            self.blind = self.mode == Mode.PROBING
             if self.mode == Mode.HOMING:
                 self.zeroed &= ~protocol.POSITION_ZEROED
             self.start, self.probe, self.homing = self.position, Probe(), Homing()
@@ -172,7 +174,7 @@ class Board:
             return self._cut(Fault.EMERGENCY_STOP)
         if self.switches & SWITCHES and self.mode != Mode.HOMING:
             return self._cut(Fault.LIMIT_SWITCH)
-        followed = self.config.stepper or self.mode == Mode.PROBING
+        followed = self.config.stepper or self.blind
         if not followed and (fault := self.motion.check_drive(moved, self.applied / protocol.FULL_COMMAND)):
             self.zeroed &= ~protocol.POSITION_ZEROED
             return self._cut(fault)
@@ -209,6 +211,9 @@ class Board:
         if self.config.stepper:
             if self.step_speed:  # as hard as it may, which is all that the guard could ask
                 return clip(-self.step_speed / (self.limits.gain * self.limits.period_s), -1.0, 1.0)
+        elif self.blind:
+            if (command := self.probe.undo(self.motion)) is not None:
+                return command
         elif (command := self.brake.steer(self.motion, self._known_position())) is not None:
             return self._guard(command)
         self.mode = Mode.IDLE
@@ -234,10 +239,9 @@ class Board:
         return signed(self.position - origin) * self.position_direction * self.config.position_per_count
 
     def _stop(self, fault: Fault) -> None:
-        """Brake to rest. A DC drive that is being probed is cut instead: its brake might be an accelerator."""
         if Mode.IDLE < self.mode < Mode.BRAKING:
-            blind = self.mode == Mode.PROBING and not self.config.stepper
-            self.mode, self.fault, self.brake = Mode.IDLE if blind else Mode.BRAKING, fault, Brake(self.motion)
+            self.mode, self.fault = Mode.BRAKING, fault
+            self.brake, self.probe.speed_at_stop = Brake(self.motion), self.motion.speed
 
     def _cut(self, fault: Fault) -> None:
         if self.step_speed:  # stopped dead, it may have slipped

@@ -6,6 +6,7 @@ from upright.sim.equations import clip
 PULSE_S = 0.2525  # the longest probing pulse
 FIRST_CEILING = 0.125
 CEILING_PER_S = 2.0
+UNDO_S = 0.5
 HOMING_S = 40.0
 RETURN_PER_S = 5.0
 BRAKING_S = 0.8525  # with the watchdog's 100 ms, the drive is off within a second of the last command
@@ -18,6 +19,8 @@ class Probe:
         self.ceiling, self.pulse_s = FIRST_CEILING, 0.0
         self.sign = 0  # of the last pulse
         self.blocked = 0  # the sign that made it too fast: the other may still brake
+        self.impulse = 0.0  # the sum of the pulses, in seconds of full command
+        self.speed_at_stop = 0.0
 
     def limit(self, motion: Motion, wanted: float) -> float:
         period, speed = motion.limits.period_s, abs(motion.speed)
@@ -32,8 +35,19 @@ class Probe:
             return 0.0
         self.pulse_s += period
         command = clip(wanted, -self.ceiling, self.ceiling)
+        self.impulse = clip(self.impulse + command * period, -UNDO_S * self.ceiling, UNDO_S * self.ceiling)
         if command != wanted and speed < motion.reach / 2:  # only a drive that proves weak is given more
             self.ceiling = min(self.ceiling + CEILING_PER_S * period, 1.0)
+        return command
+
+    def undo(self, motion: Motion) -> float | None:
+        """Brake a DC drive by taking the pulses back, which needs no direction. None once it is slow, or speeds up."""
+        period, before = motion.limits.period_s, self.speed_at_stop
+        onward = motion.speed if before > 0 else -motion.speed
+        if abs(self.impulse) < 1e-4 or not motion.reach / 8 < onward < abs(before) + motion.reach / 2:
+            return None
+        command = clip(-self.impulse / period, -self.ceiling, self.ceiling)
+        self.impulse += command * period
         return command
 
 

@@ -153,5 +153,5 @@ class SimulatedRig:
         board.raw_position = signed(board.raw_position + self._counter_origin)
         if not self.setup.absolute_angle:
             board.raw_angle = signed(board.raw_angle + self._counter_origin)
-        turn = self.rig.angle_counts_per_turn  # as if the pole had made all but the last of the turns that fit
-        board.angle += round((2**31 - 1) // turn * turn - turn * (self._counts[1] > 0))
+        turn = self.rig.angle_counts_per_turn  # as if the pole had made all the turns that fit
+        board.angle = signed(board.angle + round(2**31 // turn * turn))
