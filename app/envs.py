@@ -1,0 +1,14 @@
+"""Importing this registers Upright's Gymnasium environments, as does an ID like `upright.envs:upright/SwingUp-v0`."""
+
+import gymnasium
+
+for _name, _task in (("SwingUp", "swing-up"), ("Balance", "balance")):
+    for _suffix, _discrete in (("", False), ("Discrete", True)):
+        gymnasium.register(
+            f"upright/{_name}{_suffix}-v0",
+            "upright.train.tasks.gym_envs:PendulumEnv",
+            vector_entry_point="upright.train.tasks.gym_envs:PendulumVectorEnv",
+            kwargs={"task": _task, "discrete": _discrete},
+        )
+
+gymnasium.register("upright/Rig-v0", "upright.rig_env:RigEnv", nondeterministic=True)
