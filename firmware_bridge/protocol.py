@@ -49,6 +49,7 @@ STEPPER = 0x01
 HAS_SWITCHES = 0x02
 HAS_EMERGENCY_STOP = 0x04
 SIMULATED = 0x08
+PLAIN_WIRING = 0x10  # a simulated rig's word that nothing is wired backwards
 
 
 class Hello(NamedTuple):

@@ -64,6 +64,8 @@ class SimulatedRig:
         rig, setup = self.rig, self.setup
         features = protocol.HAS_EMERGENCY_STOP | protocol.STEPPER * (rig.drive == "stepper")
         features |= protocol.HAS_SWITCHES * setup.switches | protocol.SIMULATED * (not setup.claims_real)
+        if not setup.claims_real and self.motor_direction == self.position_direction == self.angle_direction == 1:
+            features |= protocol.PLAIN_WIRING
         count_rate = max(rig.max_counts_per_s, (rig.max_speed or 0) * rig.position_counts_per_unit + 1)
         bits = 12 if setup.absolute_angle else 32
         info = Info(0, protocol.VERSION, features, bits, MAX_RATE_HZ, min(int(count_rate), 2**31))
