@@ -12,3 +12,9 @@ for _name, _task in (("SwingUp", "swing-up"), ("Balance", "balance")):
         )
 
 gymnasium.register("upright/Rig-v0", "upright.rig_env:RigEnv", nondeterministic=True)
+
+gymnasium.register("upright/ShortCorridor-v0", "upright.train.tasks.small:ShortCorridor", max_episode_steps=1000)
+for _name, _start in (("Chain", "first"), ("ChainAnywhere", "anywhere")):
+    gymnasium.register(
+        f"upright/{_name}-v0", "upright.train.tasks.small:Chain", max_episode_steps=100, kwargs={"start": _start}
+    )

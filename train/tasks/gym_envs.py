@@ -92,7 +92,8 @@ class PendulumVectorEnv(VectorEnv[Array, Array, Array]):
         self.observation_space = batch_space(interface.observation_space, num_envs)
         self.action_space = batch_space(interface.action_space, num_envs)
         self._rigs: PendulumTask | None = None
-        self._obs, self._ended = np.empty(0), np.zeros(num_envs, bool)
+        self._obs: Array = np.empty(0)
+        self._ended = np.zeros(num_envs, bool)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Array, Info]:
         super().reset(seed=seed)
