@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import upright
 from upright.cli.common import add_json, add_rig, positive, show
@@ -18,6 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_rig(parser, required=True)
     parser.add_argument("-o", "--output", metavar="FILE", help="the rig file to write (default: only print the fit)")
     add_json(parser)
+    add_layout(parser)
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("other people's logs")
     for role in ("time", *SIGNED):
         group.add_argument(f"--{role}", metavar="COLUMN", help=f"the column with the {role}")
@@ -36,16 +40,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--flip", choices=SIGNED, action="append", default=[], help="a column that counts the other way")
 
 
+def layout_of(args: argparse.Namespace) -> dict[str, Any]:
+    return {spec.name: getattr(args, spec.name) for spec in dataclasses.fields(Layout)}
+
+
 def run(args: argparse.Namespace) -> int:
-    layout = {spec.name: getattr(args, spec.name) for spec in dataclasses.fields(Layout)}
-    result = upright.identify_rig(args.logs, rig=args.rig, output=args.output, **layout)
+    result = upright.identify_rig(args.logs, rig=args.rig, output=args.output, **layout_of(args))
     show(args, result, describe(result))
     return 0
 
 
 def describe(result: "Identified") -> str:
     check, unit = result.validation, result.rig.unit
-    lines = [f"{key:<16}{each.value:>10.4g} ± {each.error:.2g}" for key, each in result.coefficients.items()]
+    lines = [
+        f"{key:<16}{each.value:>10.4g} ± {float(f'{each.error:.2g}'):g}" for key, each in result.coefficients.items()
+    ]
     lines.append("")
     for log in result.logs:
         offset, error = math.degrees(log.angle_offset.value), math.degrees(log.angle_offset.error)

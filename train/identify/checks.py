@@ -33,29 +33,28 @@ def check_counts(problem: Problem, estimate: Estimate, names: Sequence[str]) -> 
     """Fit again with the sensors' scales free, and refuse a scale that is clearly not 1."""
     rig, driven = problem.rig, "pole_coupling" in problem.free
     arm = driven and rig.kind == "rotary"  # the arm's true speed shows in how it flings the pole outwards
-    problem = replace(problem, free=(*problem.free, "angle_scale", *["position_scale"] * arm))
-    scaled = solve(problem, estimate)
-    errors = standard_errors(problem, scaled)[0]
-    if _clearly_wrong(scaled["angle_scale"], errors["angle_scale"], ANGLE_TOLERANCE):
-        raise BadInput(f"Cannot fit {', '.join(names)}: {wrong_angle_counts(rig, scaled['angle_scale'])}.")
-    if not driven:
-        return []
-    if arm:
-        reads, error = scaled["position_scale"], errors["position_scale"]
-    else:  # on a cart ρ = ω²/g
-        errors = standard_errors(replace(problem, free=problem.free[:-1]), estimate)[0]
-        reads = estimate["pole_gravity"] / GRAVITY / estimate["pole_coupling"]
-        error = reads * math.hypot(*(errors[key] / estimate[key] for key in ("pole_gravity", "pole_coupling")))
-    tolerance = POSITION_TOLERANCE[rig.kind]
-    if _clearly_wrong(reads, error, tolerance):
-        raise BadInput(f"Cannot fit {', '.join(names)}: {wrong_position_counts(rig, reads)}.")
-    if abs(reads - 1) > max(2.5 * error, tolerance / 2):
-        return [f"The position seems to read {reads:.2f} times the true movement: check `position_counts_per_unit`."]
-    return []
-
-
-def _clearly_wrong(scale: float, error: float, tolerance: float) -> bool:
-    return abs(scale - 1) > max(tolerance, SIGNIFICANT * error)
+    freer = replace(problem, free=(*problem.free, "angle_scale", *["position_scale"] * arm))
+    scaled = solve(freer, estimate)
+    errors = standard_errors(freer, scaled)[0]
+    checks = [("angle", scaled["angle_scale"], errors["angle_scale"], ANGLE_TOLERANCE, wrong_angle_counts)]
+    if driven:
+        if arm:
+            reads, error = scaled["position_scale"], errors["position_scale"]
+        else:  # on a cart ρ = ω²/g
+            errors = standard_errors(problem, estimate)[0]
+            reads = estimate["pole_gravity"] / GRAVITY / estimate["pole_coupling"]
+            error = reads * math.hypot(*(errors[key] / estimate[key] for key in ("pole_gravity", "pole_coupling")))
+        checks.append(("position", reads, error, POSITION_TOLERANCE[rig.kind], wrong_position_counts))
+    notes = []
+    for sensor, reads, error, tolerance, explain in checks:
+        if abs(reads - 1) > max(tolerance, SIGNIFICANT * error):
+            raise BadInput(f"Cannot fit {', '.join(names)}: {explain(rig, reads)}.")
+        if abs(reads - 1) > max(tolerance / 2, 2.5 * error):
+            key = "angle_counts_per_turn" if sensor == "angle" else "position_counts_per_unit"
+            notes.append(
+                f"The {sensor} seems to read {reads:.3f} ± {error:.3f} times the true movement: check `{key}`."
+            )
+    return notes
 
 
 def find_strays(problem: Problem, estimate: Estimate) -> Mask:
@@ -66,7 +65,8 @@ def find_strays(problem: Problem, estimate: Estimate) -> Mask:
     shares = errors / (movement + problem.count_variance)
     unusual = (errors > 50 * usual) & (shares > np.maximum(30 * np.median(shares, axis=0), 0.01))
     hopeless = (errors > 50 * problem.count_variance) & (shares > 0.5)
-    return (unusual | hopeless).any(axis=1)
+    large = errors > 0.002 * np.quantile(movement, 0.75, axis=0)  # not a joint that stuck a moment too long
+    return ((unusual | hopeless) & large).any(axis=1)
 
 
 def describe_strays(problem: Problem, strays: Mask, names: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """A first look at one log: a guess at the coefficients, or the mistake in its units, zero or signs."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,6 +17,7 @@ CLEAR = 0.35  # a regression that leaves more than this share unexplained proves
 SIGNIFICANT = 4  # standard errors
 LARGEST_OFFSET = 0.2
 ARM_LENGTHS_M = (0.02, 2.0)
+DEAD_BANDS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.45)
 DEGREES = 180 / math.pi
 
 
@@ -44,10 +46,15 @@ def first_look(log: Log, rig: Rig, layout: Layout) -> dict[str, float] | None:
     reach = abs(pole.coupling) * GRAVITY / pole.gravity
     if not (ARM_LENGTHS_M[0] < reach < ARM_LENGTHS_M[1] if rotary else 0.6 < reach < 1.6):
         raise BadInput(wrong_reach(rig, reach))
-    drive = estimate_drive(data, rotary, rig.drive == "stepper", pole)
+    drives = {band: estimate_drive(data, rig, pole, band) for band in (DEAD_BANDS if rig.drive == "dc" else [0.0])}
+    band, drive = min(drives.items(), key=lambda pair: pair[1].unexplained)
     driven = abs(drive.values[0]) > SIGNIFICANT * drive.errors[0] and np.ptp(data.command) > 0
     _refuse(_wrong_zero(pole, layout) + (_wrong_sign(pole, drive, layout) if driven else []))
-    return guess | {"pole_coupling": pole.coupling} | _drive_guess(rig, pole, drive) if driven else None
+    return (
+        guess | {"pole_coupling": pole.coupling, "drive_dead_band": band} | _drive_guess(rig, pole, drive)
+        if driven
+        else None
+    )
 
 
 def wrong_angle_counts(rig: Rig, reads: float) -> str:
@@ -93,12 +100,19 @@ def _check_angle_unit(data: Windows, rig: Rig, plain: PoleEstimate) -> None:
     def unexplained(reads: float) -> float:
         return estimate_pole(data, rig.kind == "rotary", 1 / reads).unexplained
 
-    named = min((DEGREES, 1 / math.tau, rig.angle_counts_per_rad), key=unexplained)
-    reads = min(2 ** np.linspace(-3, 3, 25), key=unexplained)
-    reads = min(reads * 2 ** np.linspace(-0.15, 0.15, 21), key=unexplained)
+    def best(trials: Iterable[float]) -> float:
+        return float(min(trials, key=unexplained))
+
+    span = float(np.ptp(data.angle))
+    named = best((DEGREES, 1 / math.tau, rig.angle_counts_per_rad))
+    near = np.linspace(0.8, 1.25, min(int(span) + 3, 200))  # a pole that turns often shows a small error sharply
+    reads = best([*2 ** np.linspace(-3, 3, 25), *near])
+    for width in (0.1, 0.01):
+        reads = best(reads * np.linspace(1 - width, 1 + width, 21))
     if unexplained(named) < 1.05 * unexplained(reads):
         reads = named
-    if abs(math.log(reads)) > 0.2 and unexplained(reads) < min(0.5 * plain.unexplained, CLEAR):
+    gross = abs(math.log(reads)) > clip(1 / span, 0.01, 0.2)
+    if gross and unexplained(reads) < min(0.5 * plain.unexplained, CLEAR):
         raise BadInput(wrong_angle_counts(rig, reads))
 
 
@@ -134,7 +148,8 @@ def _drive_guess(rig: Rig, pole: PoleEstimate, drive: Solution) -> dict[str, flo
         if drive.unexplained < CLEAR / 2 and abs(gain / rig.max_acceleration - 1) > 0.1:
             raise BadInput(
                 f"a full command gives {gain:.3g} {rig.unit}/s² in it, and `max_acceleration` is "
-                f"{rig.max_acceleration:g}: use the rig file that it was recorded with, or check --command-scale"
+                f"{rig.max_acceleration:g}: use the rig file that it was recorded with, or check --command-scale "
+                "and --position-unit"
             )
         return {}
     damping, friction, recoil = drive.values[1:].tolist()

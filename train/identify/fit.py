@@ -22,8 +22,8 @@ from upright.train.identify.checks import (
 from upright.train.identify.first_look import first_look
 from upright.train.identify.prediction import KEYS
 from upright.train.identify.segments import FEWEST_ROWS, cut, is_free_swing
-from upright.train.identify.shooting import Estimate, Problem, first_starts, settle_starts, solve
-from upright.train.identify.uncertainty import Trace, Validation, standard_errors, validate
+from upright.train.identify.shooting import Estimate, Problem, find_starts, solve
+from upright.train.identify.uncertainty import Trace, Validation, model_errors, standard_errors, validate
 
 POLE = ("pole_gravity", "pole_damping", "pole_friction")
 ESSENTIAL = ("drive_gain", "pole_gravity", "pole_coupling")
@@ -31,7 +31,7 @@ PULLS = ("drive_bias", "drive_spring")  # kept only where the logs show them
 SMALL = ("pole_damping", "pole_friction", "drive_friction", "drive_dead_band", "drive_lag_s", *PULLS)
 FEWEST_SEGMENTS = 6
 SEARCH_SEGMENTS = 240  # of longer logs, this many do all but the last steps
-ROUGH, USELESS = 0.05, 0.25  # an essential coefficient's standard error, as a share of it
+ROUGH, USELESS = 0.05, 0.5  # an essential coefficient's standard error, as a share of it
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,8 @@ def fit_logs(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout
     notes += check_counts(problem.take(sample), estimate.take(sample), names)
 
     errors, offset_errors = standard_errors(problem, estimate)
+    for key, error in model_errors(problem.take(sample), estimate.take(sample)).items():
+        errors[key] = math.hypot(errors[key], error)
     unseen = [key for key in PULLS if key in errors and abs(estimate[key]) < 2 * errors[key]]
     fixed = dict.fromkeys(unseen, 0.0)
     earlier, note = _better_known(rig, estimate, errors)
@@ -136,8 +138,7 @@ def _start(
     segments = cut(logs, rig, values["pole_gravity"])
     problem = Problem(segments, rig, free, _sizes(values, rig), SMALL)
     offsets = np.array([each.get("angle_offset", 0.0) for each in guesses])
-    starts = first_starts(segments) if len(segments) else np.empty((0, 4))
-    return problem, Estimate(np.array([values[key] for key in KEYS]), offsets, starts)
+    return problem, Estimate(np.array([values[key] for key in KEYS]), offsets, np.empty((0, 4)))
 
 
 def _sizes(guess: Mapping[str, float], rig: Rig) -> dict[str, float]:
@@ -169,10 +170,8 @@ def _sample(problem: Problem) -> np.ndarray:
 
 
 def _solve_all(problem: Problem, estimate: Estimate) -> Estimate:
-    sample = _sample(problem)
-    found = solve(problem.take(sample), settle_starts(problem.take(sample), estimate.take(sample), rounds=2))
-    estimate.starts[sample] = found.starts
-    return settle_starts(problem, replace(found, starts=estimate.starts))
+    sample = problem.take(_sample(problem))
+    return solve(problem, find_starts(problem, solve(sample, find_starts(sample, estimate))))
 
 
 def _better_known(

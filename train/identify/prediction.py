@@ -33,6 +33,7 @@ def predict(segments: Segments, rig: Rig, values: Array, offsets: Array, starts:
     states = starts.copy()
     states[:, ::2] -= shifts
     states /= scales.repeat(2, axis=0)
+    states[:, 1] = states[:, 1].clip(-moving[-1], moving[-1])
     out = np.zeros((len(segments), 2, bins, lanes))
     models = np.stack([moving, held])
     kinds = segments.held.astype(np.intp)

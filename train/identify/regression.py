@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from upright.sim.log import Log
+from upright.sim.rig import Rig
 from upright.train.identify.segments import Array, known_steps
 
 WINDOW_S = 0.2
@@ -92,16 +93,19 @@ def estimate_pole(data: Windows, rotary: bool, scale: float = 1.0) -> PoleEstima
     )
 
 
-def estimate_drive(data: Windows, rotary: bool, stepper: bool, pole: PoleEstimate) -> Solution:
-    """The drive's equation: its gain, and for a DC motor its damping, friction and recoil."""
+def estimate_drive(data: Windows, rig: Rig, pole: PoleEstimate, band: float) -> Solution:
+    """The drive's equation: its gain, and for a DC motor with this dead band its damping, friction and recoil."""
     speed, push = data.slope(data.position), data.curvature(data.position)
-    if stepper:
-        return _solve(push, [data.command])
+    if rig.drive == "stepper":
+        limited = np.abs(np.abs(speed) / (rig.max_speed or math.inf) - 1).min(axis=1) < 0.05
+        return _solve(push, [data.command]) if limited.all() else _solve(push[~limited], [data.command[~limited]])
     sin = np.sin(data.angle - pole.zero)
     recoil = data.curvature(sin)
-    if rotary and pole.coupling:
+    if rig.kind == "rotary":
         recoil += (sin[:, 1:-1] ** 2 * push + data.slope(sin**2) * speed) / pole.coupling
-    return _solve(push, [data.command, -speed, -np.sign(speed), -recoil])
+    return _solve(
+        push, [(data.command - data.command.clip(-band, band)) / (1 - band), -speed, -np.sign(speed), -recoil]
+    )
 
 
 def _solve(target: Array, terms: list[Array]) -> Solution:

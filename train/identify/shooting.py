@@ -1,7 +1,7 @@
 """Multiple shooting: the coefficients and every segment's starting state that together predict the logs best.
 
-The cost is the sum, over segments and both sensors, of log(floor + mean square error). Each segment thus has a noise
-level of its own: gentle moves count as much as violent ones, and a segment with a knock in it counts for little.
+The cost is the sum over segments of log(1 + mean square error), with each sensor's error in units of its usual one.
+Each segment thus has a noise level of its own: gentle moves count as much as violent ones, and a knock for little.
 Levenberg-Marquardt lowers it. The starting states are eliminated segment by segment, so time is linear in the logs.
 """
 
@@ -17,7 +17,8 @@ from upright.train.identify.segments import BINS, Array, Indices, Segments
 
 RANGES = {spec.name: spec.metadata["range"] for spec in fields(Dynamics)} | dict.fromkeys(KEYS[-2:], (0.1, 10.0))
 RANGES["angle_offset"] = (-1.0, 1.0)
-NUDGE = 1e-6  # for derivatives, as a share of a value's usual size
+NUDGE = 1e-4  # for derivatives, as a share of a value's usual size
+CAUTIONS = (1e-5, 1e-3, 1e-1)  # the dampings tried for each segment's start
 # A model's error does not average away as noise does. However long the logs, it counts as this many observations.
 INDEPENDENT_ERRORS = 60
 
@@ -63,9 +64,12 @@ class Linearised:
     """The problem near an estimate. The unknowns are the free keys in units of their sizes, then the offsets."""
 
     squares: Array  # [segment, sensor]: the mean square error
-    floors: Array
-    to_starts: Array  # [segment, 4, sensor × bin]: the change of start that best undoes a residual
-    coupled: Array  # [segment, 4, 1 + unknown]: the same for the present residual, and for each unknown's effect
+    floors: Array  # its usual value in that log
+    weights: Array
+    slopes: Array  # [segment, 4, sensor × bin]: of the readings by the start, times their weights
+    normal: Array  # [segment, 4, 4]: the cost's curvature by the start
+    caution: Array  # the same for a body that just coasts: friction can hide a speed, which is no licence to leap
+    coupled: Array  # [segment, 4, 1 + unknown]: the change of start that undoes the residual, and each unknown's effect
     hessians: Array  # [segment, unknown, unknown], of which the last is the offset of that segment's log
     gradients: Array
     places: Indices  # [segment, unknown]: where each stands among the unknowns of all logs
@@ -80,14 +84,6 @@ class Linearised:
         return hessian, gradient
 
 
-def first_starts(segments: Segments) -> Array:
-    """Starting states from a parabola through each segment's first quarter."""
-    time = segments.binned(segments.time, BINS)[:, : BINS // 3] - segments.time[segments.first, None]
-    readings = segments.binned(segments.readings, BINS)[..., : BINS // 3]
-    powers = time[..., None] ** np.arange(3)
-    return (readings @ np.linalg.pinv(powers).mT)[..., :2].reshape(-1, 4)
-
-
 def residuals(problem: Problem, estimate: Estimate, bins: int = BINS) -> Array:
     """Predicted less measured, as [segment, sensor, bin]."""
     segments = problem.segments
@@ -96,7 +92,7 @@ def residuals(problem: Problem, estimate: Estimate, bins: int = BINS) -> Array:
     return _tamed(predicted - segments.binned(segments.readings, bins))
 
 
-def linearise(problem: Problem, estimate: Estimate, seen: int = BINS, floors: Array | None = None) -> Linearised:
+def linearise(problem: Problem, estimate: Estimate, seen: int = BINS) -> Linearised:
     """Only the first `seen` bins of each segment count."""
     segments, free = problem.segments, problem.free
     nudges = NUDGE * np.eye(len(free) + 6)[1:]  # lanes: the estimate, 4 starting states, the free keys, the offset
@@ -112,40 +108,52 @@ def linearise(problem: Problem, estimate: Estimate, seen: int = BINS, floors: Ar
     lanes[:, :, seen:] = 0
 
     squares = np.mean(lanes[:, :, :seen, 0] ** 2, axis=-1)
-    if floors is None:
-        floors = np.empty_like(squares)
-        for log in np.unique(segments.log):
-            floors[segments.log == log] = np.median(squares[segments.log == log], axis=0) + problem.count_variance
-    roots = np.repeat((seen * (floors + squares)) ** -0.5, BINS, axis=1)
+    floors = _floors(problem, squares)
+    weights = 1 / (floors * (1 + np.mean(squares / floors, axis=1, keepdims=True)))
+    roots = np.repeat(np.sqrt(weights / seen), BINS, axis=1)
     lanes = lanes.reshape(len(segments), 2 * BINS, -1) * roots[..., None]
     by_start, others = lanes[..., 1:5], np.delete(lanes, np.s_[1:5], axis=-1)
     normal = by_start.mT @ by_start
-    to_starts = np.linalg.solve(normal + (1e-9 * normal + 1e-9) * np.eye(4), by_start.mT)
-    coupled = to_starts @ others
+    seconds = segments.seconds[:, None] * seen / BINS
+    caution = (weights.repeat(2, axis=1) * seconds ** np.array([0, 2, 0, 2]))[..., None] * np.eye(4)
+    coupled = np.linalg.solve(normal + CAUTIONS[0] * caution, by_start.mT @ others)
     others -= by_start @ coupled
-    products = others.mT @ others
+    products = others.mT @ others + CAUTIONS[0] * coupled.mT @ caution @ coupled
 
     places = np.tile(np.arange(len(free) + 1), (len(segments), 1))
     places[:, -1] += segments.log
     drawn = [key in problem.small for key in free] + [True] * len(estimate.offsets)
     prior = np.where(drawn, len(segments) / INDEPENDENT_ERRORS, 1e-6)
     return Linearised(
-        squares, floors, to_starts * roots[:, None], coupled, products[:, 1:, 1:], products[:, 1:, 0], places, prior
+        squares,
+        floors,
+        weights,
+        by_start.mT * roots[:, None],
+        normal,
+        caution,
+        coupled,
+        products[:, 1:, 1:],
+        products[:, 1:, 0],
+        places,
+        prior,
     )
 
 
-def settle_starts(problem: Problem, estimate: Estimate, seen: int = BINS, rounds: int = 3) -> Estimate:
-    """The best starting states for these coefficients, judged on the first `seen` bins."""
-    problem = replace(problem, free=())
-    for _ in range(rounds):
-        near = linearise(problem, estimate, seen)
-        best, starts = _costs(near.floors, near.squares), estimate.starts.copy()
-        for share in (1.0, 0.3):
-            trial = replace(estimate, starts=estimate.starts - share * near.coupled[..., 0])
-            costs = _costs(near.floors, np.mean(residuals(problem, trial)[..., :seen] ** 2, axis=-1))
-            starts[costs < best] = trial.starts[costs < best]
-            best = np.minimum(best, costs)
-        estimate = replace(estimate, starts=starts)
+def find_starts(problem: Problem, estimate: Estimate, seen: int = BINS) -> Estimate:
+    """The best starting states for these coefficients, judged on the first `seen` bins.
+
+    They begin as a parabola through the first readings, and are then fitted to ever more: an upright pole that fell
+    over in a long first prediction would never be found again.
+    """
+    segments, problem = problem.segments, replace(problem, free=())
+    time = segments.binned(segments.time, BINS)[:, : BINS // 4] - segments.time[segments.first, None]
+    parabolas = problem.measured[..., : BINS // 4] @ np.linalg.pinv(time[..., None] ** np.arange(3)).mT
+    starts = parabolas[..., :2].reshape(-1, 4)
+    limit = 0.95 * problem.rig.max_speed if problem.rig.drive == "stepper" and problem.rig.max_speed else np.inf
+    starts[:, 1] = starts[:, 1].clip(-limit, limit)
+    estimate = replace(estimate, starts=starts)
+    for horizon in (BINS // 4, BINS // 2, min(3 * BINS // 4, seen), seen):
+        estimate = _improve_starts(problem, estimate, linearise(problem, estimate, horizon), horizon)[0]
     return estimate
 
 
@@ -183,21 +191,27 @@ def _names(problem: Problem, estimate: Estimate) -> list[str]:
 
 
 def _try(problem: Problem, old: Estimate, near: Linearised, step: Array, values: Array) -> tuple[Estimate, Array]:
-    """The estimate after a step, and each segment's cost. Friction makes kinks, so each picks its best start."""
+    """The estimate after a step, and each segment's cost."""
     new = old.setting(dict(zip(problem.free, values, strict=False)))
     if new["drive_recoil"] * new["pole_coupling"] >= 0.98:
         return old, np.array([np.inf])
     follow = old.starts - (near.coupled[..., 1:] @ step[near.places][..., None])[..., 0]
     new = replace(new, offsets=values[len(problem.free) :], starts=follow)
-    errors = residuals(problem, new)
-    best = _costs(near.floors, np.mean(errors**2, axis=-1))
-    for share in (1.0, 0.5):
-        starts = new.starts - share * (near.to_starts @ errors.reshape(len(errors), -1, 1))[..., 0]
-        after = residuals(problem, replace(new, starts=starts))
-        costs = _costs(near.floors, np.mean(after**2, axis=-1))
+    return _improve_starts(problem, new, near, BINS)
+
+
+def _improve_starts(problem: Problem, estimate: Estimate, near: Linearised, seen: int) -> tuple[Estimate, Array]:
+    """Friction makes kinks, so each segment takes only those steps that help it. Also gives the segments' costs."""
+    starts, errors = estimate.starts.copy(), residuals(problem, estimate)
+    best = _costs(near.floors, np.mean(errors[..., :seen] ** 2, axis=-1))
+    for caution in CAUTIONS:
+        slope = near.slopes @ errors.reshape(len(errors), -1, 1)
+        trial = starts - np.linalg.solve(near.normal + caution * near.caution, slope)[..., 0]
+        after = residuals(problem, replace(estimate, starts=trial))
+        costs = _costs(near.floors, np.mean(after[..., :seen] ** 2, axis=-1))
         better = costs < best
-        new.starts[better], errors[better], best[better] = starts[better], after[better], costs[better]
-    return new, best
+        starts[better], errors[better], best[better] = trial[better], after[better], costs[better]
+    return replace(estimate, starts=starts), best
 
 
 def _bounded_step(hessian: Array, gradient: Array, low: Array, high: Array) -> Array:
@@ -211,8 +225,15 @@ def _bounded_step(hessian: Array, gradient: Array, low: Array, high: Array) -> A
         step, loose = step.clip(low, high), loose & ~outside
 
 
+def _floors(problem: Problem, squares: Array) -> Array:
+    floors, logs = np.empty_like(squares), problem.segments.log
+    for log in np.unique(logs):
+        floors[logs == log] = np.median(squares[logs == log], axis=0) + problem.count_variance
+    return floors
+
+
 def _costs(floors: Array, squares: Array) -> Array:
-    return np.log1p(squares / floors).sum(axis=1)
+    return 2 * np.log1p(np.mean(squares / floors, axis=1))
 
 
 def _tamed(values: Array) -> Array:

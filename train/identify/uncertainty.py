@@ -1,6 +1,7 @@
 """How far to trust a fit: standard errors, and predictions of segments that it has not seen."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,14 +10,16 @@ from upright.train.identify.shooting import (
     INDEPENDENT_ERRORS,
     Estimate,
     Problem,
+    find_starts,
     linearise,
     residuals,
-    settle_starts,
     solve,
     unknowns,
 )
 
 BLOCKS = 12
+# Shares of a coefficient that a tilted base or a stretching belt can pass for, leaving no trace in the residuals.
+UNMODELLED = {"drive_gain": 0.007, "drive_damping": 0.01, "pole_gravity": 0.0015, "pole_coupling": 0.007}
 HELD_OUT_EVERY = 4
 MOST_TRACES = 12
 MOST_POINTS = 60
@@ -58,7 +61,7 @@ def standard_errors(problem: Problem, estimate: Estimate) -> tuple[dict[str, flo
     near, count = linearise(problem, estimate), len(problem.segments)
     hessian, gradient = near.total()
     blocks = np.array_split(np.arange(count), min(BLOCKS, count))
-    weights = 1 / (near.floors + near.squares)
+    weights = near.weights
     noise = np.minimum(near.squares, problem.count_variance / np.maximum(problem.segments.rows / BINS, 1)[:, None])
     points = np.minimum(problem.segments.rows, BINS).sum()
     level = (weights * (near.squares - noise)).sum() / INDEPENDENT_ERRORS + (weights * noise).sum() / points
@@ -70,12 +73,22 @@ def standard_errors(problem: Problem, estimate: Estimate) -> tuple[dict[str, flo
     return dict(zip(problem.free, errors.tolist(), strict=False)), errors[len(problem.free) :]
 
 
+def model_errors(problem: Problem, estimate: Estimate) -> dict[str, float]:
+    """What no scatter shows. Were the equations exact, a fit to segments half as long would find the same."""
+    whole = problem.segments
+    halves, rows = whole.take(np.arange(len(whole)).repeat(2)), whole.rows // 2
+    first = np.stack([whole.first, whole.first + rows], axis=1).ravel()
+    shorter = replace(problem, segments=replace(halves, first=first, rows=rows.repeat(2)))
+    other = solve(shorter, find_starts(shorter, estimate))
+    return {key: math.hypot(other[key] - estimate[key], UNMODELLED.get(key, 0) * estimate[key]) for key in problem.free}
+
+
 def validate(problem: Problem, estimate: Estimate) -> tuple[Validation, list[Trace]]:
     """Fit again without every fourth segment, and predict the second half of each of those from its first."""
     unseen = np.arange(len(problem.segments)) % HELD_OUT_EVERY == 1
     fitted = solve(problem.take(~unseen), estimate.take(~unseen))
     problem = problem.take(unseen)
-    fitted = settle_starts(problem, Estimate(fitted.values, fitted.offsets, estimate.starts[unseen]), BINS // 2)
+    fitted = find_starts(problem, fitted, BINS // 2)
     segments, half = problem.segments, BINS // 2
     errors = residuals(problem, fitted)[..., half:]
     moved = problem.measured[..., half:] - problem.measured[..., half - 1, None]
