@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple, Self
@@ -55,6 +56,7 @@ class Connection:
         self.link, self._stream = link, Stream(link)
         self.info, self.state = self._stream.greet()
         self.simulated = bool(self.info.features & SIMULATED)
+        self.real_time = link.now is time.perf_counter  # not lock-step
         self.directions_checked = False  # by pulses, since connecting
         self.stop = threading.Event()  # any thread or signal handler may set it, to end whatever is stepping
         self.skipped: list[Sample] = []  # the ticks that came together with the newest, too late to answer
@@ -77,14 +79,15 @@ class Connection:
         finally:
             self.link.close()
 
-    def step(self, command: float = 0.0) -> Sample:
+    def step(self, command: float = 0.0, rehearse: Callable[[], object] | None = None) -> Sample:
         """Answer the newest tick and wait for the next. With the drive off, this just listens.
 
         Raises `RigFault` if the rig has stopped, and ValueError, with nothing sent, for a command outside [-1, 1].
+        `rehearse` is called just before the tick is due, to bring the code that will answer it back into the caches.
         """
         if self.stop.is_set():
             raise Stopped("Stopped.")
-        return self._step(command)
+        return self._step(command, rehearse)
 
     def listen(self, seconds: float) -> list[Sample]:
         """Step with a command of 0 for this long."""
@@ -97,7 +100,7 @@ class Connection:
 
         def counted_from_first(sample: Sample) -> None:
             time_s, position, angle, command, tick, latency_s, missed, fault = sample
-            time_s, tick, missed = time_s - first.time_s, tick - first.tick, missed - first.missed
+            time_s, tick, missed = round(time_s - first.time_s, 6), tick - first.tick, missed - first.missed
             record(Sample(time_s, position, angle, command, tick, latency_s, missed, fault))
 
         self._record, self._unrecorded = counted_from_first, [first]
@@ -176,10 +179,12 @@ class Connection:
             "run `upright doctor` and `upright timing`, or lower rate_hz."
         )
 
-    def _step(self, command: float) -> Sample:
+    def _step(self, command: float, rehearse: Callable[[], object] | None = None) -> Sample:
         self._stream.send(encode_command(self.state.tick, command))
         if self._unrecorded:  # in the slack after the answer
             self._flush()
+        if rehearse and self._stream.wait_until_nearly_due(self.rig.period_s):
+            rehearse()
         *self.skipped, self.sample = samples = list(map(self._convert, self._stream.receive()))
         if self._record:
             self._unrecorded = samples

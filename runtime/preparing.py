@@ -3,11 +3,16 @@
 import math
 from collections.abc import Callable
 
-from upright.firmware_bridge.protocol import HAS_SWITCHES, POSITION_ZEROED
+from upright.firmware_bridge.protocol import ANGLE_ZEROED, HAS_SWITCHES, PLAIN_WIRING, POSITION_ZEROED
 from upright.runtime.connection import Connection
 from upright.runtime.probing import find_directions
 from upright.runtime.zero import take_zero
+from upright.sim.equations import wrap
 from upright.sim.errors import BadInput, Failed
+
+LIFTED_RAD, LIFTED_S = 0.05, 0.3  # a balance policy takes over once the pole has been this near upright, this long
+LIFT_WAIT_S = 120.0
+AGREEMENT_RAD = math.radians(0.2)
 
 Confirm = Callable[[str], bool]
 
@@ -40,14 +45,37 @@ def needs_homing(connection: Connection) -> bool:
 
 def prepare(connection: Connection, enter: Callable[[str], None]) -> None:
     """After `get_leave`, do the rest for a rig with known dynamics. `enter` is told each phase."""
-    if not connection.directions_checked:
+    rig = connection.rig
+    stated = {rig.motor_direction, rig.position_direction, rig.angle_direction}
+    plain = connection.info.features & PLAIN_WIRING and -1 not in stated  # a simulated rig can vouch for its wires
+    if not (plain or connection.directions_checked):
         enter("checking the directions")
         _check_directions(connection)
     if needs_homing(connection):
         enter("finding the centre")
         connection.home()
     enter("taking the pole's zero")
-    take_zero(connection)
+    if not (connection.simulated and _hangs_at_zero(connection)):
+        take_zero(connection)
+
+
+def wait_for_lift(connection: Connection) -> None:
+    """With the drive off, wait until a hand holds the pole upright. A simulated rig has a hand of its own."""
+    start_s = low_s = connection.sample.time_s
+    while (sample := connection.step()).time_s < low_s + LIFTED_S:
+        if abs(wrap(sample.angle)) > LIFTED_RAD:
+            low_s = sample.time_s
+            if connection.simulated:
+                connection.lift()
+        if sample.time_s > start_s + LIFT_WAIT_S:
+            raise Failed(f"Nobody lifted the pole in {LIFT_WAIT_S:g} s, and a balance policy cannot swing it up.")
+
+
+def _hangs_at_zero(connection: Connection) -> bool:
+    """Whether the pole bears out the zero that the rig already has, which spares a simulated one the wait."""
+    if not connection.state.status & ANGLE_ZEROED:
+        return False
+    return all(abs(wrap(sample.angle - math.pi)) < AGREEMENT_RAD for sample in connection.listen(0.1))
 
 
 def _check_directions(connection: Connection) -> None:

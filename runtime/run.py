@@ -1,26 +1,22 @@
 """A policy's run on a connected rig, from the first test pulse to the drive going off."""
 
 import math
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from upright.firmware_bridge.protocol import Mode
 from upright.runtime.connection import Connection, Stopped
 from upright.runtime.loop import BadAction, Controller, control
-from upright.runtime.preparing import prepare
+from upright.runtime.preparing import prepare, wait_for_lift
 from upright.runtime.realtime import Realtime, realtime
 from upright.runtime.recorder import Recorder
 from upright.runtime.status import Status
 from upright.runtime.stream import RigFault
 from upright.sim.equations import wrap
-from upright.sim.errors import Failed
 from upright.sim.log_writer import LogWriter
 from upright.sim.scores import RunScore
 
-LIFTED_RAD, LIFTED_S = 0.05, 0.3  # a balance policy takes over once the pole has been this near upright, this long
-LIFT_WAIT_S = 120.0
 FALLEN_RAD = 0.5
 
 
@@ -51,9 +47,12 @@ class Run:
             try:
                 prepare(connection, self._enter)
                 if balance_only:
-                    self._wait_for_lift()
+                    self._enter("waiting for the pole to be lifted")
+                    if not connection.simulated:
+                        self._said.append("Lift the pole upright by its tip, and let go when the drive takes over.")
+                    wait_for_lift(connection)
                 connection.arm()
-                self._enter("")
+                self._enter("balancing" if balance_only else "")
                 self.control(seconds, FALLEN_RAD if balance_only else math.inf)
             except Stopped:
                 self._ended = "stopped"
@@ -90,11 +89,11 @@ class Run:
 
     @contextmanager
     def in_real_time(self) -> Iterator[None]:
-        link = self.connection.link
-        waits = link.now is time.perf_counter  # a lock-step run never does, and with priority would take a whole core
-        with realtime(getattr(link, "low_latency", False)) if waits else nullcontext(Realtime()) as self.granted:
-            if waits:
-                self._said.append(f"The loop has {self.granted}.")
+        if not self.connection.real_time:  # lock-step never waits, so with priority it would take a whole core
+            yield
+            return
+        with realtime(getattr(self.connection.link, "low_latency", False)) as self.granted:
+            self._said.append(f"The loop has {self.granted}.")
             yield
 
     def messages(self) -> list[str]:
@@ -136,17 +135,3 @@ class Run:
 
     def _enter(self, phase: str) -> None:
         self._phase = phase
-
-    def _wait_for_lift(self) -> None:
-        connection = self.connection
-        self._enter("waiting for the pole to be lifted")
-        if not connection.simulated:
-            self._said.append("Lift the pole upright by its tip, and let go when the drive takes over.")
-        start_s = low_s = connection.sample.time_s
-        while (sample := connection.step()).time_s < low_s + LIFTED_S:
-            if abs(wrap(sample.angle)) > LIFTED_RAD:
-                low_s = sample.time_s
-                if connection.simulated:
-                    connection.lift()
-            if sample.time_s > start_s + LIFT_WAIT_S:
-                raise Failed(f"Nobody lifted the pole in {LIFT_WAIT_S:g} s, and a balance policy cannot swing it up.")

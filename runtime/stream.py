@@ -7,6 +7,7 @@ from upright.sim.errors import BadInput, Failed
 
 BOOT_S = 3.0  # opening the port resets most boards, for up to this long
 SILENCE_S = 2.5  # the rig has long since braked; the wait is to tell a restart from a lost link
+LEAD_S = 0.0004
 
 
 class RigFault(Failed):
@@ -24,6 +25,7 @@ class Stream:
         self._clock_us = 0
         self._doubted: State | None = None
         self._lost = False
+        self._arrived_s, self._early = 0.0, b""
 
     def greet(self) -> tuple[Info, State]:
         """Wait for the board to boot, and ask what it is."""
@@ -53,19 +55,29 @@ class Stream:
         except LinkLost:
             raise RigFault(Fault.LINK_LOST) from None
 
+    def wait_until_nearly_due(self, period_s: float) -> bool:
+        """Wait until just before the next state is expected. False if it is too late for that, or bytes came first."""
+        if (wait_s := self._arrived_s + period_s - LEAD_S - self._link.now()) <= 0:
+            return False
+        self._early = self._read(wait_s)
+        return not self._early
+
     def receive(self) -> list[State]:
         """The states that are new, oldest first, as soon as there is one."""
-        link = self._link
-        give_up_s = link.now() + SILENCE_S
+        give_up_s = self._link.now() + SILENCE_S
         while not self._lost:
-            try:
-                data = link.read(SILENCE_S)
-            except LinkLost:
-                break
+            data, self._early = self._early or self._read(SILENCE_S), b""
+            self._arrived_s = self._link.now()
             if states := list(filter(self._is_new, self._parser.feed(data))):
                 return states
-            self._lost = link.now() >= give_up_s
+            self._lost = self._arrived_s >= give_up_s
         raise RigFault(Fault.LINK_LOST)
+
+    def _read(self, timeout_s: float) -> bytes:
+        try:
+            return self._link.read(timeout_s)
+        except LinkLost:
+            raise RigFault(Fault.LINK_LOST) from None
 
     def _is_new(self, state: State) -> bool:
         if type(state) is not State:

@@ -5,10 +5,9 @@ import math
 from upright.sim.equations import State, advance, wrap
 from upright.sim.rig import Rig
 
-DRIVE_TOLERANCE = 0.3  # unexplained acceleration, as a share of what the command should give
-POLE_TOLERANCE = 0.2  # and as a share of gravity's and the drive's pull on the pole
-GENTLE_COMMAND = 0.4  # below this, friction and the dead band hide the drive's strength
-PATIENCE_S = 1.0  # a push is over sooner
+DRIVE_TOLERANCE = 0.25  # unexplained acceleration, as a share of what the command should give
+POLE_TOLERANCE = 0.15  # and as a share of gravity's and the drive's pull on the pole
+PATIENCE_RAD = 3.5  # of the pole's natural swing; a push is over sooner
 MOST_LEAN_RAD = math.radians(2.5)
 LEAN_SETTLING_S = 3.0
 SWING_UP_S = 15.0
@@ -24,11 +23,15 @@ class ModelWatch:
     """Runs the model beside the rig, pulled towards the sensors. The pull that it needs is what the model misses."""
 
     def __init__(self, rig: Rig) -> None:
-        self._model, self._period_s = rig.model()._replace(angle_offset=0.0), rig.period_s
-        swing = math.sqrt(self._model.pole_gravity) * rig.period_s  # the pole's phase, a tick
+        model = self._model = rig.model()
+        self._period_s = rig.period_s
+        swing = math.sqrt(model.pole_gravity) * rig.period_s  # the pole's phase, a tick
         forget = math.exp(-4 * swing)
         self._place_gain, self._speed_gain = 1 - forget**2, (1 - forget) ** 2 / rig.period_s
-        self._smoothing = swing / 2
+        self._smoothing, self._patience_s = swing / 2, PATIENCE_RAD / swing * rig.period_s
+        # Below this command, friction, the dead band and a tilt hide the drive's strength.
+        drag = 3 * model.drive_friction + 0.15 * model.pole_gravity / model.pole_coupling
+        self._gentle = min(drag / model.drive_gain + 2 * model.drive_dead_band + 0.05, 0.5)
         self._state: State | None = None
         self._command = self._drive_excess = self._pole_excess = self._lean = 0.0
         self._drive_s = self._pole_s = self._down_s = 0.0
@@ -48,7 +51,7 @@ class ModelWatch:
         drive_error = (speed_error + model.drive_recoil * cos * spin_error) / period / model.drive_gain
         pole_error = (spin_error + model.pole_coupling * cos * speed_error) / period / model.pole_gravity
         pull = model.pole_coupling * cos * (speed - last.speed) / period / model.pole_gravity
-        drive_excess = (drive_error / DRIVE_TOLERANCE) ** 2 / (drive * drive + GENTLE_COMMAND**2)
+        drive_excess = (drive_error / DRIVE_TOLERANCE) ** 2 / (drive * drive + self._gentle**2)
         pole_excess = (pole_error / POLE_TOLERANCE) ** 2 / (1 + pull * pull)
         self._drive_excess += self._smoothing * (min(drive_excess, 4.0) - self._drive_excess)
         self._pole_excess += self._smoothing * (min(pole_excess, 4.0) - self._pole_excess)
@@ -59,9 +62,9 @@ class ModelWatch:
         self._lean = self._lean + (wrap(angle) - self._lean) * period / LEAN_SETTLING_S if up_s > 1 else 0.0
         self._down_s = 0.0 if up_s > 1 else self._down_s + period
 
-        if self._drive_s > PATIENCE_S:
+        if self._drive_s > self._patience_s:
             self._notice(DRIVE)
-        if self._pole_s > PATIENCE_S:
+        if self._pole_s > self._patience_s:
             self._notice(POLE)
         if abs(self._lean) > MOST_LEAN_RAD:
             self._notice(ZERO)

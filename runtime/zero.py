@@ -8,7 +8,8 @@ from upright.sim.equations import clip
 from upright.sim.errors import Failed
 from upright.sim.rig import Rig
 
-WIDEST_SWING_RAD = math.radians(100)  # to either side; a wider one is left to die down
+WIDEST_SWING_RAD = math.radians(150)  # to either side; a wider one is left to die down
+WIDE_RAD = math.radians(90)  # from side to side
 NUDGES_RAD = (math.radians(9), math.radians(20), math.radians(40))  # the swings tried, until one outlasts friction
 SLOWEST_POLE = 3.0  # rad/s, assumed until it is measured: a rod of 1.6 m
 PATIENCE_S = 30.0
@@ -80,6 +81,8 @@ def swing_centre(turning_points: Sequence[float]) -> float | None:
     out, back = abs(second - first), abs(third - second)
     if out > 2 * WIDEST_SWING_RAD or not out / 4 < back < 1.05 * out + 0.003:  # it flew over, was caught, or was pushed
         return None
+    if out > WIDE_RAD and abs(out - back) > 0.1:  # the losses of a wide swing are too uneven to cancel
+        return None
     return (first + 2 * second + third) / 4
 
 
@@ -87,9 +90,10 @@ def nudge_pole(connection: Connection, swing_rad: float) -> None:
     """Move out and back under the guard, in one period of the pole, which leaves it swinging about this far."""
     rig, model = connection.rig, connection.rig.model()
     rate = math.sqrt(model.pole_gravity)
-    start = last = connection.sample
     # Out by 2·reach and back along a cosine sets a pole swinging by π·ρ·reach.
-    reach = min(swing_rad / (math.pi * model.pole_coupling), _room(rig) / 2) * (-1 if start.position > 0 else 1)
+    reach = min(swing_rad / (math.pi * model.pole_coupling), _room(rig) / 2) * (
+        -1 if connection.sample.position > 0 else 1
+    )
     connection.arm()
     sample = start = last = connection.sample
     while (phase := rate * (sample.time_s + 1.5 * rig.period_s - start.time_s)) < math.tau:
