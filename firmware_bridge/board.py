@@ -80,6 +80,8 @@ class Board:
 
         if not self.answered:
             self.missed = (self.missed + 1) & 0xFFFF
+        if config.stepper and self.switches & protocol.EMERGENCY_STOP:  # unpowered, it can be pushed unseen
+            self.zeroed &= ~protocol.POSITION_ZEROED
         if inputs.bad_counts:
             self.zeroed = 0
             self._cut(Fault.BAD_COUNTS)
@@ -177,7 +179,7 @@ class Board:
         followed = self.config.stepper or self.blind
         if not followed and (fault := self.motion.check_drive(moved, self.applied / protocol.FULL_COMMAND)):
             self.zeroed &= ~protocol.POSITION_ZEROED
-            return self._cut(fault)
+            return self._cut(fault) if fault == Fault.NO_COUNTS else self._take_back()
         if self.mode == Mode.BRAKING:
             return None
         self.silent = 0 if self.answered else self.silent + 1
@@ -241,7 +243,13 @@ class Board:
     def _stop(self, fault: Fault) -> None:
         if Mode.IDLE < self.mode < Mode.BRAKING:
             self.mode, self.fault = Mode.BRAKING, fault
-            self.brake, self.probe.speed_at_stop = Brake(self.motion), self.motion.speed
+            self.brake, self.probe.at_stop = Brake(self.motion), self.motion.momentum
+
+    def _take_back(self) -> None:
+        """The drive runs the wrong way, so the opposite of the command that sped it up should slow it down."""
+        self.mode, self.fault, self.blind = Mode.BRAKING, Fault.WRONG_WAY, True
+        self.probe.take_back(self.applied / protocol.FULL_COMMAND)
+        self.probe.at_stop = self.motion.momentum
 
     def _cut(self, fault: Fault) -> None:
         if self.step_speed:  # stopped dead, it may have slipped

@@ -12,7 +12,7 @@ class Fault(IntEnum):
     DEAD_ANGLE_SENSOR = 4
     HOMING_FAILED = 5
     PROBE_RANGE = 6
-    # The rig cuts the drive at once.
+    # The rig cuts the drive at once, or after WRONG_WAY reverses it to brake.
     EMERGENCY_STOP = 7
     LIMIT_SWITCH = 8
     NO_COUNTS = 9
@@ -76,7 +76,7 @@ EXPLANATIONS = {
         "check the motor's supply, the position encoder's wires, and that nothing jams the rig",
     ),
     Fault.WRONG_WAY: (
-        "The cart or arm sped up against its command, so the drive was cut",
+        "The cart or arm sped up against its command, and the rig stopped it",
         "if the motor or the encoder was rewired, run `upright calibrate` to find the directions again",
     ),
     Fault.BAD_COUNTS: (

@@ -9,6 +9,7 @@ CEILING_PER_S = 2.0
 UNDO_S = 0.5
 HOMING_S = 40.0
 RETURN_PER_S = 5.0
+SETTLING_S = 0.6025  # after this, a little drift is put up with
 BRAKING_S = 0.8525  # with the watchdog's 100 ms, the drive is off within a second of the last command
 
 
@@ -20,7 +21,7 @@ class Probe:
         self.sign = 0  # of the last pulse
         self.blocked = 0  # the sign that made it too fast: the other may still brake
         self.impulse = 0.0  # the sum of the pulses, in seconds of full command
-        self.speed_at_stop = 0.0
+        self.at_stop = 0.0  # the momentum when braking began
 
     def limit(self, motion: Motion, wanted: float) -> float:
         period, speed = motion.limits.period_s, abs(motion.speed)
@@ -40,10 +41,14 @@ class Probe:
             self.ceiling = min(self.ceiling + CEILING_PER_S * period, 1.0)
         return command
 
+    def take_back(self, command: float) -> None:
+        """Have `undo` treat this command as the pulse."""
+        self.ceiling, self.impulse = abs(command) / 2, command * UNDO_S / 2
+
     def undo(self, motion: Motion) -> float | None:
         """Brake a DC drive by taking the pulses back, which needs no direction. None once it is slow, or speeds up."""
-        period, before = motion.limits.period_s, self.speed_at_stop
-        onward = motion.speed if before > 0 else -motion.speed
+        period, before = motion.limits.period_s, self.at_stop
+        onward = motion.momentum if before > 0 else -motion.momentum
         if abs(self.impulse) < 1e-4 or not motion.reach / 8 < onward < abs(before) + motion.reach / 2:
             return None
         command = clip(-self.impulse / period, -self.ceiling, self.ceiling)
@@ -85,7 +90,7 @@ class Brake:
 
     def __init__(self, motion: Motion) -> None:
         self.seconds = self.calm_s = 0.0
-        self.last_speed = motion.speed
+        self.last_speed, self.drift = motion.speed, motion.momentum
 
     def steer(self, motion: Motion, position: float) -> float | None:
         """The next command, before the guard, or None once the drive can go off."""
@@ -98,7 +103,9 @@ class Brake:
         # As the drive turns round, the pole holds no momentum either, however roughly its share is known.
         turning = motion.speed * self.last_speed < 0 or abs(motion.speed) < motion.count_speed / 8
         self.last_speed = motion.speed
-        if (turning and self.calm_s > 2.1 * limits.reaction_s) or self.seconds > BRAKING_S:
+        self.drift += (motion.momentum - self.drift) * limits.period_s / (4 * limits.reaction_s)  # finer than a count
+        settled = abs(self.drift) < motion.reach / 24 or self.seconds > SETTLING_S
+        if (turning and settled and self.calm_s > 2.1 * limits.reaction_s) or self.seconds > BRAKING_S:
             return None
         push = (wanted - motion.momentum) / (limits.gain * limits.reaction_s)
         return clip(push, -1.0, 1.0)

@@ -84,7 +84,7 @@ def pty():
     master, slave = os.openpty()
     link = SerialLink(os.ttyname(slave))
     os.close(slave)
-    with open(master, "r+b", buffering=0) as rig:
+    with os.fdopen(master, "r+b", buffering=0) as rig:
         yield rig, link
     link.close()
 

@@ -112,11 +112,13 @@ def test_a_pole_that_is_pumped_without_end_does_not_overpower_the_guard():
 @pytest.mark.parametrize(
     ("cause", "value", "fault"), [("dead_position", True, Fault.NO_COUNTS), ("motor_direction", -1, Fault.WRONG_WAY)]
 )
-def test_a_dead_encoder_or_a_reversed_motor_cuts_the_drive(preset, cause, value, fault):
+def test_a_dead_encoder_or_a_reversed_motor_is_stopped(preset, cause, value, fault):
     bench = Bench(preset).arm()
     setattr(bench.sim, cause, value)
-    state = bench.run(0.15, 0.6)[-1]
-    assert (state.mode, state.fault) == (Mode.IDLE, fault)
+    assert bench.run(0.15, 0.6)[-1].fault == fault
+    assert bench.run(0.6, 0.6)[-1].mode == Mode.IDLE
+    bench.run(4)
+    assert fault == Fault.NO_COUNTS or not bench.plant.touched_end_stop
 
 
 @pytest.mark.parametrize("preset", PRESETS)

@@ -92,12 +92,14 @@ def test_the_rig_ends_when_its_parent_is_killed():
         with simulated_port(upright.load_rig("cart")) as port:
             print(port, flush=True)
             time.sleep(60)"""
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as parent:
-        with contextlib.closing(SerialLink(parent.stdout.readline().strip())) as link:
-            assert link.read(10)
-            parent.kill()
-            with pytest.raises(LinkLost):
-                wait_for(lambda: link.read(0.1) is None)
+    with (
+        subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as parent,
+        contextlib.closing(SerialLink(parent.stdout.readline().strip())) as link,
+    ):
+        assert link.read(10)
+        parent.kill()
+        with pytest.raises(LinkLost):
+            wait_for(lambda: link.read(0.1) is None)
 
 
 def test_the_childs_complaint_reaches_the_parent():
@@ -114,9 +116,7 @@ def test_the_command_serves_two_hosts_in_turn_logs_the_truth_and_tidies_up(tmp_p
             for _ in range(2):
                 with contextlib.closing(SerialLink(str(path))) as link:
                     last = drive(link, ticks=8)[-1]
-                wait_for(
-                    lambda: log.read_text().endswith("watchdog\n") and log.read_text().count("\n") > last.tick + 50
-                )
+                wait_for(lambda rows=last.tick + 50: log.read_text().count("\n") > rows)  # a second: it has braked
         finally:
             rig.send_signal(signal.SIGTERM)
         result = json.load(rig.stdout)
