@@ -76,7 +76,7 @@ def write_firmware(
 
 
 def _check_folder(sketch: Sketch) -> None:
-    if not re.fullmatch(r"\w[\w.-]{0,62}", sketch.folder.name, re.ASCII) or sketch.folder.suffix == ".ino":
+    if not re.fullmatch(r"\w[\w.-]{0,62}(?<!\.)", sketch.folder.name, re.ASCII) or sketch.folder.suffix == ".ino":
         raise BadInput(
             f"The Arduino tools cannot open a sketch in a folder called {sketch.folder.name!r}: "
             f"name it with at most 63 plain letters, digits, _ and -, like {DEFAULT_FOLDER}."

@@ -15,7 +15,7 @@
 
 // What the slowest board, a 16 MHz AVR, keeps up with. A 32-bit board may be given more.
 const uint16_t MAX_RATE_HZ = 200;
-const uint32_t MAX_EDGES_PER_S = 15000, MAX_STEPS_PER_S = 4000;
+const uint32_t MAX_EDGES_PER_S = 10000, MAX_STEPS_PER_S = 4000;
 
 // ---- Serial port
 
@@ -31,7 +31,7 @@ void board_write(const uint8_t *bytes, uint8_t length) {
 // ---- Sensors
 
 static Encoder position, angle;
-static As5600 magnet;
+static uint16_t magnet_count;
 
 #define PHASE(a, b) Encoder::phase_of(digitalRead(a), digitalRead(b))
 static void IRAM_ATTR position_changed() { position.change(PHASE(PIN_POSITION_A, PIN_POSITION_B)); }
@@ -47,11 +47,11 @@ static bool start_encoder(Encoder &encoder, uint8_t a, uint8_t b, void (*changed
   return (int)digitalPinToInterrupt(a) >= 0 && (int)digitalPinToInterrupt(b) >= 0;
 }
 
-static bool position_counts = true, angle_counts = true;
+static bool position_works = true, angle_works = true;
 
 #if ANGLE == ANGLE_AS5600
 static void start_magnet() {
-  As5600::free_bus();
+  free_i2c_bus();
   Wire.begin();
   Wire.setClock(400000);
 #if defined(ARDUINO_ARCH_AVR) || defined(WIRE_HAS_TIMEOUT)
@@ -59,30 +59,24 @@ static void start_magnet() {
 #endif
 }
 
-static void read_magnet() {
-  Wire.beginTransmission(As5600::ADDRESS);
-  Wire.write(As5600::STATUS);
-  if (Wire.endTransmission(false) || Wire.requestFrom(As5600::ADDRESS, (uint8_t)3) != 3) return;
+static bool read_magnet() {
+  Wire.beginTransmission(AS5600_ADDRESS);
+  Wire.write(AS5600_STATUS);
+  if (Wire.endTransmission(false) || Wire.requestFrom(AS5600_ADDRESS, (uint8_t)3) != 3) return false;
   uint8_t status = Wire.read(), high = Wire.read();
-  magnet.take(status, high, Wire.read());
+  return decode_as5600(status, high, Wire.read(), magnet_count);
 }
 #else
 static void start_magnet() {}
-static void read_magnet() {}
+static bool read_magnet() { return false; }
 #endif
 
 Sensors board_sense() {
-  Sensors sensors;
-  sensors.bad_counts = position.read(sensors.position) || !position_counts;
-  if (ANGLE == ANGLE_AS5600) {
-    read_magnet();
-    if (magnet.silent()) read_magnet();  // one retry, after noise on the bus
-    sensors.angle = magnet.count, sensors.bad_counts |= magnet.silent();
-  } else {
-    sensors.bad_counts |= angle.read(sensors.angle) || !angle_counts;
-  }
-  return sensors;
+  if (ANGLE == ANGLE_AS5600) angle_works = read_magnet() || read_magnet();  // one retry, after noise on the bus
+  return {position.read(), ANGLE == ANGLE_AS5600 ? magnet_count : angle.read()};
 }
+
+bool board_bad_counts() { return position.has_skipped() | angle.has_skipped() | !position_works | !angle_works; }
 
 uint8_t board_switches() {
   return (LIMIT_SWITCHES && digitalRead(PIN_LIMIT_A) == SWITCH_PRESSED ? SWITCH_LIMIT_A : 0) |
@@ -153,9 +147,9 @@ Abilities board_start() {
   if (LIMIT_SWITCHES) pinMode(PIN_LIMIT_A, INPUT_PULLUP), pinMode(PIN_LIMIT_B, INPUT_PULLUP);
   if (EMERGENCY_STOP) pinMode(PIN_EMERGENCY_STOP, INPUT_PULLUP);
   delay(SETTLING_US / 1000);
-  if (!STEPPER) position_counts = start_encoder(position, PIN_POSITION_A, PIN_POSITION_B, position_changed);
+  if (!STEPPER) position_works = start_encoder(position, PIN_POSITION_A, PIN_POSITION_B, position_changed);
   if (ANGLE == ANGLE_AS5600) start_magnet();
-  else angle_counts = start_encoder(angle, PIN_ANGLE_A, PIN_ANGLE_B, angle_changed);
+  else angle_works = start_encoder(angle, PIN_ANGLE_A, PIN_ANGLE_B, angle_changed);
   Serial.begin(BAUD);
   return {FEATURES, ANGLE_BITS, MAX_RATE_HZ, STEPPER ? MAX_STEPS_PER_S : MAX_EDGES_PER_S};
 }

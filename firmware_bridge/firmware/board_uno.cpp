@@ -21,7 +21,8 @@
 const uint16_t PWM_TOP = F_CPU / 2 / PWM_HZ;
 const uint32_t STEP_CLOCK_HZ = 40000;  // at most one step each
 const uint16_t BAUD_DIVISOR = (F_CPU / 8 + BAUD / 2) / BAUD;
-const uint16_t MAX_RATE_HZ = 500;
+const uint32_t MAGNET_SILENCE_US = 5000;  // long enough for a retry after noise on the bus
+const uint16_t MAX_RATE_HZ = 400;
 const uint32_t MAX_EDGES_PER_S = 50000;
 
 static_assert(STEPPER || (PIN_DRIVE_A == 9 && PIN_DRIVE_B == 10), "An H-bridge needs pins 9 and 10.");
@@ -66,7 +67,8 @@ void board_write(const uint8_t *bytes, uint8_t length) {
 // ---- Sensors
 
 static Encoder position, angle;
-static As5600 magnet;
+static uint16_t magnet_count;
+static uint32_t magnet_heard_us;
 
 static INLINE uint8_t position_phase() {
   uint8_t pins = PIND;
@@ -91,29 +93,28 @@ static void poll_magnet() {
   if (!ready && now_us - stepped_us < 1000) return;
   stepped_us = now_us;
   switch (ready ? TW_STATUS : TW_NO_INFO) {
-    case TW_START: TWDR = As5600::ADDRESS << 1 | TW_WRITE, TWCR = GO; break;
-    case TW_MT_SLA_ACK: TWDR = As5600::STATUS, TWCR = GO; break;
+    case TW_START: TWDR = AS5600_ADDRESS << 1 | TW_WRITE, TWCR = GO; break;
+    case TW_MT_SLA_ACK: TWDR = AS5600_STATUS, TWCR = GO; break;
     case TW_MT_DATA_ACK: TWCR = GO | _BV(TWSTA); break;
-    case TW_REP_START: TWDR = As5600::ADDRESS << 1 | TW_READ, TWCR = GO; break;
+    case TW_REP_START: TWDR = AS5600_ADDRESS << 1 | TW_READ, TWCR = GO; break;
     case TW_MR_SLA_ACK: length = 0, TWCR = GO | _BV(TWEA); break;
     case TW_MR_DATA_ACK: bytes[length++ & 1] = TWDR, TWCR = length < 2 ? GO | _BV(TWEA) : GO; break;
     case TW_MR_DATA_NACK:
-      magnet.take(bytes[0], bytes[1], TWDR);
+      if (decode_as5600(bytes[0], bytes[1], TWDR, magnet_count)) magnet_heard_us = now_us;
       TWCR = GO | _BV(TWSTO) | _BV(TWSTA);
       break;
     default:  // no answer, or a stuck bus
       TWCR = 0;
-      As5600::free_bus();
+      free_i2c_bus();
       TWCR = GO | _BV(TWSTA);
   }
 }
 
-Sensors board_sense() {
-  Sensors sensors;
-  sensors.bad_counts = position.read(sensors.position);
-  if (ANGLE == ANGLE_AS5600) sensors.angle = magnet.count, sensors.bad_counts |= magnet.silent();
-  else sensors.bad_counts |= angle.read(sensors.angle);
-  return sensors;
+Sensors board_sense() { return {position.read(), ANGLE == ANGLE_AS5600 ? magnet_count : angle.read()}; }
+
+bool board_bad_counts() {
+  bool silent = ANGLE == ANGLE_AS5600 && micros() - magnet_heard_us > MAGNET_SILENCE_US;
+  return position.has_skipped() | angle.has_skipped() | silent;
 }
 
 uint8_t board_switches() {
@@ -215,14 +216,18 @@ Abilities board_start() {
   UCSR0A = _BV(U2X0);
   UBRR0 = BAUD_DIVISOR - 1;
   UCSR0B = _BV(RXEN0) | _BV(TXEN0) | _BV(RXCIE0);
-  wdt_enable(WDTO_30MS);
+  wdt_enable(WDTO_15MS);
   return {FEATURES, ANGLE_BITS, MAX_RATE_HZ, STEPPER ? STEP_CLOCK_HZ * 9 / 10 : MAX_EDGES_PER_S};
 }
 
 void board_poll(uint32_t idle_us) {
   wdt_reset();
   if (ANGLE == ANGLE_AS5600) poll_magnet();
-  else if (idle_us > 1200 && received.tail == received.head) sleep_mode();  // the timer of micros() wakes it in 1024 µs
+  if (ANGLE == ANGLE_AS5600 || idle_us < 1200) return;  // the timer of micros() ends a sleep within 1024 µs
+  sleep_enable();
+  cli();
+  if (received.tail == received.head) asm volatile("sei\n\tsleep");  // no byte can slip in between these two
+  sei();
 }
 
 uint32_t board_micros() { return micros(); }

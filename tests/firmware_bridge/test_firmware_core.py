@@ -54,7 +54,7 @@ class Recorder(Board):
             self.script.append(f"start {clock_us} {' '.join(map(str, self.info[2:]))}")
         self.script.append(f"tick {clock_us} {position} {angle} {inputs.switches} {inputs.bad_counts:d}")
         tripping = protocol.EMERGENCY_STOP if self.mode == Mode.HOMING else 0xFF
-        if self.mode > Mode.IDLE and inputs.switches & tripping:
+        if self.mode > Mode.IDLE and (inputs.switches & tripping or inputs.bad_counts):
             self.expected.append(("off", 0))  # ahead of the tick
         last_speed = self.step_speed
         state = super().tick(Inputs(clock_us, signed(position), signed(angle), *inputs[3:]))

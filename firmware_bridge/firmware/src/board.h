@@ -21,7 +21,6 @@ typedef struct {
 
 typedef struct {
   uint32_t position, angle;  // both wrap; a stepper's position is the steps that it was sent
-  bool bad_counts;           // since the last call, an edge was lost or the sensor fell silent
 } Sensors;
 
 // Sets up the pins, with the drive off.
@@ -32,6 +31,7 @@ void board_poll(uint32_t idle_us);
 
 uint32_t board_micros(void);
 Sensors board_sense(void);
+bool board_bad_counts(void);   // since the last call, an edge was lost or a sensor fell silent
 uint8_t board_switches(void);  // those that are pressed
 
 int16_t board_read(void);                                // the next byte from the host, or -1

@@ -9,6 +9,7 @@ static Machine machine;
 static Parser parser;
 static uint32_t next_tick_us;
 static uint8_t switches;  // all that have been pressed since the last tick
+static bool bad_counts;   // likewise
 
 static void send(Message *message, uint8_t kind) {
   uint8_t frame[FRAME_SIZE];
@@ -39,11 +40,12 @@ static void drive(double last_step_speed) {
 
 static void tick(void) {
   double last_step_speed = machine.step_speed;
+  Sensors sensors = board_sense();
   Message message;
-  message.state = machine_tick(&machine, next_tick_us, board_sense(), switches);
+  message.state = machine_tick(&machine, next_tick_us, sensors, switches, bad_counts | board_bad_counts());
   drive(last_step_speed);
   send(&message, STATE);
-  switches = 0;
+  switches = 0, bad_counts = false;
   next_tick_us += machine.motion.config.period_us;
 }
 
@@ -51,15 +53,14 @@ void core_start(void) {
   Abilities board = board_start();
   machine_start(&machine, (Info){VERSION, board.features, board.angle_bits, board.max_rate_hz, board.max_counts_per_s});
   parser = (Parser){.length = 0};
-  switches = 0;
   next_tick_us = board_micros();
   board_write((const uint8_t[]){0}, 1);  // ends whatever a bootloader left on the line
 }
 
 void core_poll(void) {
   listen();
-  switches |= board_switches();
-  if (switches && machine.mode > IDLE && switch_fault(&machine, switches)) board_drive_off(false);  // ahead of the tick
+  switches |= board_switches(), bad_counts |= board_bad_counts();
+  if (machine.mode > IDLE && (bad_counts || switch_fault(&machine, switches))) board_drive_off(false);  // at once
   int32_t idle_us = next_tick_us - board_micros();
   if (idle_us <= 0) {
     if (idle_us < -(int32_t)machine.motion.config.period_us) next_tick_us -= idle_us;  // never a burst of late ticks

@@ -11,12 +11,18 @@ static double distance_from(const Machine *m, uint32_t origin) {
   return (double)(int32_t)directed(m->position - origin, m->position_direction) * m->motion.config.position_per_count;
 }
 
-// Brake to rest. A DC drive that is being probed is cut instead: its brake might be an accelerator.
 static void stop(Machine *m, Fault fault) {
   if (m->mode <= IDLE || m->mode == BRAKING) return;
-  m->mode = m->mode == PROBING && !m->motion.config.stepper ? IDLE : BRAKING;
-  m->fault = fault;
-  m->brake = (Brake){.last_speed = m->motion.speed};
+  m->mode = BRAKING, m->fault = fault;
+  m->brake = (Brake){.last_speed = m->motion.speed, .drift = m->motion.momentum};
+  m->probe.at_stop = m->motion.momentum;
+}
+
+// The drive runs the wrong way, so the opposite of the command that sped it up should slow it down.
+static void turn_back(Machine *m) {
+  m->mode = BRAKING, m->fault = FAULT_WRONG_WAY, m->blind = true;
+  take_back(&m->probe, m->applied * PER_COMMAND);
+  m->probe.at_stop = m->motion.momentum;
 }
 
 static void cut(Machine *m, Fault fault) {
@@ -103,6 +109,7 @@ static void grant(Machine *m, const Request *request) {
     place_pole_if_zeroed(m);
   } else {
     m->mode = request->action - 1;  // PROBE, HOME and ARM stand in the order of their modes
+    m->blind = m->mode == PROBING;
     if (m->mode == HOMING) m->zeroed &= ~POSITION_ZEROED;
     m->start = m->position, m->probe = (Probe){.ceiling = FIRST_CEILING}, m->homing = (Homing){.leg = 0};
     m->wanted = 0, m->answered = true, m->silent = m->debt = 0;  // the request stands for a command of 0
@@ -140,11 +147,12 @@ Fault switch_fault(const Machine *m, uint8_t switches) {
 // Looks for faults while the drive is on, the gravest first.
 static void check(Machine *m, bool moved, bool turned) {
   Fault fault = switch_fault(m, m->switches);
-  if (!fault && !m->motion.config.stepper && m->mode != PROBING) {
+  if (!fault && !m->motion.config.stepper && !m->blind) {
     fault = check_drive(&m->motion, moved, m->applied * PER_COMMAND);
     if (fault) m->zeroed &= ~POSITION_ZEROED;
   }
-  if (fault) cut(m, fault);
+  if (fault == FAULT_WRONG_WAY) turn_back(m);
+  else if (fault) cut(m, fault);
   if (fault || m->mode == BRAKING) return;
   if (m->answered) m->silent = 0, m->debt -= m->debt > 0;
   else m->silent++, m->debt += MISS_COST;
@@ -180,6 +188,8 @@ static double steer(Machine *m) {
   }
   if (config->stepper) {  // as hard as it may, which is all that the guard could ask
     if (m->step_speed) return clip(-m->step_speed / (limits->gain * limits->period_s), -1, 1);
+  } else if (m->blind) {
+    if (undo_probe(&m->probe, &m->motion, &command)) return command;
   } else if (steer_brake(&m->brake, &m->motion, known_position(m), &command)) {
     return guarded(m, command);
   }
@@ -193,7 +203,7 @@ static void ramp(Machine *m) {
   m->step_speed = stopped ? 0 : clip(m->step_speed + m->applied * PER_COMMAND * change, -m->top_speed, m->top_speed);
 }
 
-State machine_tick(Machine *m, uint32_t clock_us, Sensors sensors, uint8_t switches) {
+State machine_tick(Machine *m, uint32_t clock_us, Sensors sensors, uint8_t switches, bool bad_counts) {
   const Config *config = &m->motion.config;
   uint32_t moved = sensors.position - m->raw_position, turned = sensors.angle - m->raw_angle;
   if (m->info.angle_bits < 32) {
@@ -205,7 +215,8 @@ State machine_tick(Machine *m, uint32_t clock_us, Sensors sensors, uint8_t switc
   motion_update(&m->motion, directed(moved, m->position_direction), directed(turned, config->angle_direction));
 
   if (!m->answered) m->missed++;
-  if (sensors.bad_counts) m->zeroed = 0, cut(m, FAULT_BAD_COUNTS);
+  if (config->stepper && switches & SWITCH_EMERGENCY_STOP) m->zeroed &= ~POSITION_ZEROED;  // it can be pushed unseen
+  if (bad_counts) m->zeroed = 0, cut(m, FAULT_BAD_COUNTS);
   if (m->mode > IDLE) check(m, moved, turned);
   m->applied = m->mode > IDLE ? lrint(steer(m) * FULL_COMMAND) : 0;
   if (config->stepper) ramp(m);

@@ -13,6 +13,7 @@ typedef struct {
   int16_t latency;
   int16_t wanted, applied;  // the host's command, and the one in force
   bool answered;
+  bool blind;  // this move is a probe, so its direction cannot be trusted
   uint16_t silent, debt, watchdog_ticks;
   // Counts are unsigned, as only those may wrap in C.
   uint32_t raw_position, raw_angle;  // the last inputs
@@ -32,7 +33,7 @@ void machine_start(Machine *machine, Info info);
 void machine_receive(Machine *machine, const Message *message, uint32_t clock_us);
 
 // Afterwards, the drive is on if `mode` is past IDLE: at `applied`, or ramping to `step_speed` by the next tick.
-State machine_tick(Machine *machine, uint32_t clock_us, Sensors sensors, uint8_t switches);
+State machine_tick(Machine *machine, uint32_t clock_us, Sensors sensors, uint8_t switches, bool bad_counts);
 
 // The fault for which these switches must cut the drive, if it is on.
 Fault switch_fault(const Machine *machine, uint8_t switches);

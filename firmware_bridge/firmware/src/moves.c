@@ -2,8 +2,10 @@
 
 #define PULSE_S 0.2525  // the longest probing pulse
 #define CEILING_PER_S 2.0
-#define RETURN_PER_S 5.0
+#define UNDO_S 0.5
 #define HOMING_S 40.0
+#define RETURN_PER_S 5.0
+#define SETTLING_S 0.6025  // after this, a little drift is put up with
 #define BRAKING_S 0.8525  // with the watchdog's 100 ms, the drive is off within a second of the last command
 
 double limit_probe(Probe *probe, const Motion *motion, double wanted) {
@@ -18,9 +20,23 @@ double limit_probe(Probe *probe, const Motion *motion, double wanted) {
   if (probe->pulse_s + period > PULSE_S) return 0;
   probe->pulse_s += period;
   double command = clip(wanted, -probe->ceiling, probe->ceiling);
+  probe->impulse = clip(probe->impulse + command * period, -UNDO_S * probe->ceiling, UNDO_S * probe->ceiling);
   if (command != wanted && speed < motion->reach / 2)  // only a drive that proves weak is given more
     probe->ceiling = fmin(probe->ceiling + CEILING_PER_S * period, 1);
   return command;
+}
+
+void take_back(Probe *probe, double command) {
+  probe->ceiling = fabs(command) / 2, probe->impulse = command * UNDO_S / 2;
+}
+
+bool undo_probe(Probe *probe, const Motion *motion, double *command) {
+  double period = motion->limits.period_s, onward = probe->at_stop > 0 ? motion->momentum : -motion->momentum;
+  if (fabs(probe->impulse) < 1e-4 || !(motion->reach / 8 < onward && onward < fabs(probe->at_stop) + motion->reach / 2))
+    return false;
+  *command = clip(-probe->impulse / period, -probe->ceiling, probe->ceiling);
+  probe->impulse += *command * period;
+  return true;
 }
 
 bool steer_homing(Homing *homing, const Motion *motion, double position, bool at_switch, double *command) {
@@ -54,6 +70,8 @@ bool steer_brake(Brake *brake, const Motion *motion, double position, double *co
   // As the drive turns round, the pole holds no momentum either, however roughly its share is known.
   bool turning = motion->speed * brake->last_speed < 0 || fabs(motion->speed) < motion->count_speed / 8;
   brake->last_speed = motion->speed;
+  brake->drift += (motion->momentum - brake->drift) * limits->period_s / (4 * limits->reaction_s);
+  bool settled = fabs(brake->drift) < motion->reach / 24 || brake->seconds > SETTLING_S;
   *command = clip((wanted - motion->momentum) * limits->command_per_speed, -1, 1);
-  return !(turning && brake->calm_s > 2.1 * limits->reaction_s) && brake->seconds <= BRAKING_S;
+  return !(turning && settled && brake->calm_s > 2.1 * limits->reaction_s) && brake->seconds <= BRAKING_S;
 }

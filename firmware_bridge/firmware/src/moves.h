@@ -9,6 +9,8 @@ typedef struct {
   double ceiling, pulse_s;
   int8_t sign;     // of the last pulse
   int8_t blocked;  // the sign that made it too fast: the other may still brake
+  double impulse;  // the sum of the pulses, in seconds of full command
+  double at_stop;  // the momentum when braking began
 } Probe;
 
 typedef struct {
@@ -17,11 +19,17 @@ typedef struct {
 } Homing;
 
 typedef struct {
-  double seconds, calm_s, last_speed;
+  double seconds, calm_s, last_speed, drift;
 } Brake;
 
 // Short, capped pulses, for a drive whose direction and strength are unknown.
 double limit_probe(Probe *probe, const Motion *motion, double wanted);
+
+// Has `undo_probe` treat this command as the pulse.
+void take_back(Probe *probe, double command);
+
+// Brakes a DC drive by taking the pulses back, which needs no direction. Returns false once it is slow, or speeds up.
+bool undo_probe(Probe *probe, const Motion *motion, double *command);
 
 // Slowly down to one switch, up to the other, and back to the middle. Positions are from where it began.
 // Returns false if the switches are not where the travel puts them.

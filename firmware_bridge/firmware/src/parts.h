@@ -1,4 +1,4 @@
-// What board layers share: the wiring's description, decoding an encoder, and following an AS5600.
+// What board layers share: the wiring's description, decoding an encoder, and reading an AS5600.
 #pragma once
 
 #include <Arduino.h>
@@ -31,44 +31,38 @@ struct Encoder {
     else if (turned == 2) skipped = true;
   }
 
-  // Returns whether an edge was lost. Fewer than 32768 may pass between calls.
-  bool read(uint32_t &result) {
+  // Fewer than 32768 edges may pass between calls.
+  uint32_t read() {
     noInterrupts();
     uint16_t now = edges;
-    bool failed = skipped;
-    skipped = false;
     interrupts();
-    result = count += (int16_t)(now - (uint16_t)count);
-    return failed;
+    return count += (int16_t)(now - (uint16_t)count);
+  }
+
+  bool has_skipped() {
+    if (!skipped) return false;
+    skipped = false;
+    return true;
   }
 };
 
-struct As5600 {
-  static const uint8_t ADDRESS = 0x36, STATUS = 0x0B;  // the two bytes of RAW ANGLE follow STATUS
-  static const uint8_t MAGNET_DETECTED = 0x20;
-  static const uint32_t SILENCE_US = 5000;  // long enough for a retry after noise on the bus
+const uint8_t AS5600_ADDRESS = 0x36, AS5600_STATUS = 0x0B;  // the two bytes of RAW ANGLE follow STATUS
 
-  uint16_t count;
-  uint32_t heard_us;
+// Returns whether the sensor has found its magnet.
+static inline bool decode_as5600(uint8_t status, uint8_t high, uint8_t low, uint16_t &count) {
+  if (status & 0x20) count = (high & 0x0F) << 8 | low;
+  return status & 0x20;
+}
 
-  void take(uint8_t status, uint8_t high, uint8_t low) {
-    if (!(status & MAGNET_DETECTED)) return;
-    count = (high & 0x0F) << 8 | low;
-    heard_us = micros();
-  }
-
-  bool silent() const { return micros() - heard_us > SILENCE_US; }
-
-  // A reset in the middle of a reading leaves the sensor holding SDA low until it has been clocked through its byte.
-  static void free_bus() {
-    pinMode(SDA, INPUT_PULLUP);
-    for (uint8_t pulse = 0; pulse < 9 && !digitalRead(SDA); pulse++) {
-      digitalWrite(SCL, LOW);
-      pinMode(SCL, OUTPUT);
-      delayMicroseconds(3);
-      pinMode(SCL, INPUT_PULLUP);
-      delayMicroseconds(3);
-    }
+// A reset in the middle of a reading leaves the sensor holding SDA low until it has been clocked through its byte.
+static inline void free_i2c_bus() {
+  pinMode(SDA, INPUT_PULLUP);
+  for (uint8_t pulse = 0; pulse < 9 && !digitalRead(SDA); pulse++) {
+    digitalWrite(SCL, LOW);
+    pinMode(SCL, OUTPUT);
+    delayMicroseconds(3);
     pinMode(SCL, INPUT_PULLUP);
+    delayMicroseconds(3);
   }
-};
+  pinMode(SCL, INPUT_PULLUP);
+}

@@ -12,7 +12,8 @@ from tests.firmware_bridge.emulator import toolchain
 CLOCK_HZ = 16_000_000
 POSITION, ANGLE = 0, 1  # the two shafts
 WIRES = ("position_a", "position_b", "angle_a", "angle_b", "drive_a", "drive_b", "enable", "sda", "scl")
-PIN_NAMES = (*WIRES, "limit_a", "limit_b", "emergency_stop")
+SWITCHES = ("limit_a", "limit_b", "emergency_stop")
+PIN_NAMES = WIRES + SWITCHES
 MAGNET_DETECTED = 0x20
 
 
@@ -96,6 +97,8 @@ class Chip:
         for number, name in enumerate(WIRES):
             if not name.startswith(absent):
                 self._shim.chip_wire(self._chip, number, *self._pins[name])
+        for switch in SWITCHES:
+            self.press(switch, False)
 
     def run(self, seconds, position, angle):
         """Run while the shafts turn steadily to these counts, and return what the board sent."""

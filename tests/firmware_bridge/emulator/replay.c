@@ -8,7 +8,7 @@
 static Abilities abilities;
 static Sensors sensors;
 static uint32_t clock_us;
-static uint8_t switches;
+static uint8_t switches, bad_counts;
 static char hex[1024];
 static const char *unread = "";
 
@@ -16,6 +16,7 @@ Abilities board_start(void) { return abilities; }
 void board_poll(uint32_t idle_us) {}
 uint32_t board_micros(void) { return clock_us; }
 Sensors board_sense(void) { return sensors; }
+bool board_bad_counts(void) { return bad_counts; }
 uint8_t board_switches(void) { return switches; }
 void board_drive_off(bool hold) { printf("off %d\n", hold && abilities.features & FEATURE_STEPPER); }
 void board_drive_duty(int16_t duty) { printf("duty %d\n", duty); }
@@ -36,16 +37,15 @@ void board_write(const uint8_t *bytes, uint8_t length) {
 
 static void follow_script(void) {
   char verb[8];
-  for (int bad_counts; scanf("%7s %u", verb, &clock_us) == 2;) {
+  while (scanf("%7s %u", verb, &clock_us) == 2) {
     if (!strcmp(verb, "start") && scanf("%hhu %hhu %hu %u", &abilities.features, &abilities.angle_bits,
                                         &abilities.max_rate_hz, &abilities.max_counts_per_s) == 4) {
       core_start();
     } else if (!strcmp(verb, "bytes") && scanf("%1023s", hex) == 1) {
       for (unread = hex; *unread;) core_poll();
-    } else if (scanf("%u %u %hhu %d", &sensors.position, &sensors.angle, &switches, &bad_counts) == 4) {
-      sensors.bad_counts = bad_counts;
+    } else if (scanf("%u %u %hhu %hhu", &sensors.position, &sensors.angle, &switches, &bad_counts) == 4) {
       core_poll();
-      switches = 0;
+      switches = bad_counts = 0;
     }
   }
 }

@@ -44,8 +44,10 @@ def stress(rate_hz, counts_per_s, seconds=1.0, **options):
     host = Host(spinner, rig)
     if stepper:
         top_speed = host.info.max_counts_per_s / rig.position_counts_per_unit
-        host.rig = dataclasses.replace(rig, max_speed=top_speed, max_acceleration=top_speed / (seconds / 4))
-    host.configure(spin_limit=math.inf, jolt=math.inf)
+        host.rig = dataclasses.replace(rig, max_speed=top_speed, max_acceleration=10 * top_speed)
+    else:
+        host.rig = dataclasses.replace(rig, max_counts_per_s=1e8)
+    host.configure(spin_limit=math.inf, jolt=math.inf, recoil=1e-6)  # every check runs, and none has cause to trip
     host.request(Action.ZERO_POSITION), host.request(Action.ZERO_ANGLE)
     spinner.rates = counts_per_s, ANGLE_SHARE * counts_per_s
     try:
