@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from upright.sim.errors import BadInput
-from upright.sim.files import PathLike, check_writable, read_text, write_atomically
+from upright.sim.files import PathLike, check_writable, write_atomically
 from upright.sim.log import Log
 from upright.sim.log_layout import Layout
 from upright.sim.log_reader import read_log
@@ -81,10 +81,18 @@ def _result_path(output: Path) -> Path:
 def _check_output(output: Path, rig: Rig) -> Path:
     """Only this rig's own file, or an earlier fit, may be replaced."""
     check_writable(output)
-    if output.exists() and not _result_path(output).exists() and read_text(output, "rig file", 1) != rig.text:
+    if output.exists() and output.stat().st_size and not _replaceable(output, rig):
         raise BadInput(f"{output} exists, and is neither this rig's file nor an earlier fit: choose another name.")
     check_writable(_result_path(output))
     return output
+
+
+def _replaceable(output: Path, rig: Rig) -> bool:
+    try:
+        old = load_rig(output)
+    except BadInput:
+        return False
+    return old.text == rig.text or _result_path(output).exists()
 
 
 def _changes(rig: Rig, fit: Fit) -> dict[str, dict[str, float | None]]:

@@ -49,7 +49,7 @@ def _plain(name: str) -> str:
 
 def _name_and_unit(heading: str) -> tuple[str, str | None]:
     """`Angle (deg)`, `angle [°]` and `angle_deg` are all the angle in degrees."""
-    if match := re.fullmatch(r"(.+?)(?:[(\[](.*)[)\]]|[_/ ]([^_/ ]+))", heading.lower()):
+    if match := re.fullmatch(r"(.+?)(?:[(\[](.*)[)\]]|[_/ ]([^_/ ()\[\]]+))", heading.lower()):
         unit = (match[2] or match[3] or "").strip()
         unit = SPELLINGS.get(unit, unit)
         if unit in (*SECONDS, *METRES, *RADIANS, COUNTS):

@@ -16,6 +16,7 @@ from upright.sim.errors import BadInput
 SEPARATORS = ",;\t| "
 COMMENTS = ("#", "%", "//")
 BLANKS = {"", "-", "na", "n/a", "#n/a", "null", "none"}
+TIME_UNITS = ("s", "sec", "seconds", "ms", "us", "µs", "ns")
 HEADER_WITHIN = 200_000  # characters
 BLOCK = 1_000_000  # characters parsed at a time: one odd line slows only its own block
 LONGEST_WORD = 32
@@ -51,8 +52,9 @@ def _header_above(lines: Sequence[str], separator: str, width: int) -> Header | 
         filled = [name for name in names if name]
         if len(_trimmed(names)) < width or len(filled) < 2 or any(re.match(r"[-+−]?\.?\d", name) for name in filled):
             continue
-        if not units and names[0].strip("()[]").lower() in ("s", "sec", "seconds", "ms", "us", "µs", "ns"):
-            units = [name.strip("()[]") for name in names]
+        bare = [name.strip("()[]-").lower() for name in names]
+        if not units and (bare[0] in TIME_UNITS or set(bare) <= {"", *TIME_UNITS}):
+            units = bare
             continue
         names = [
             f"{name} ({unit})" if unit else name for name, unit in zip(names, units + [""] * len(names), strict=False)
@@ -72,12 +74,16 @@ def read_columns(text: str, header: Header, columns: Mapping[str, int], words: s
         if rows is None:
             rows = np.array(list(_rows(lines, line, header, columns, words, marks)), dtype)
         for role in columns:
-            column = rows[role]
-            parts[role].append(
-                column.astype(f"U{np.strings.str_len(column).max(initial=1)}") if role == words else column.copy()
-            )
+            parts[role].append(_narrowed(rows[role]) if role == words else rows[role].copy())
         line += len(lines)
+    if ("." in marks and len(marks) > 1) or list(marks) == ["either"]:
+        raise BadInput(f"it has {' and '.join(marks.values())}: use one decimal mark, and none for thousands")
     return {role: np.concatenate(part) for role, part in parts.items()}
+
+
+def _narrowed(words: NDArray[np.str_]) -> NDArray[np.str_]:
+    words = np.strings.strip(words)
+    return words.astype(f"U{np.strings.str_len(words).max(initial=1)}")
 
 
 def _blocks(text: str, header: Header) -> Iterator[str]:
@@ -128,11 +134,15 @@ def _rows(
                 raise BadInput(
                     f"line {number} has {cell[:40]!r} for `{header.names[index]}`, not a plain number"
                 ) from None
-            if role != words and (mark := "," if "," in cell else "." if "." in cell else "") and mark not in marks:
+            if role != words and (mark := _mark(cell)) and mark not in marks:
                 marks[mark] = f"{cell} on line {number}"
-        if len(marks) == 2:
-            raise BadInput(f"it has {' and '.join(marks.values())}: use one decimal mark, and none for thousands")
         yield tuple(row)
+
+
+def _mark(cell: str) -> str:
+    if "," not in cell:
+        return "." if "." in cell else ""
+    return "either" if re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", cell) else ","
 
 
 def _number(cell: str) -> float:

@@ -59,14 +59,16 @@ def check_counts(problem: Problem, estimate: Estimate, names: Sequence[str]) -> 
 
 def find_strays(problem: Problem, estimate: Estimate) -> Mask:
     """The segments that the fit misses by far more than the others, or by about all their movement."""
-    errors = np.mean(residuals(problem, estimate) ** 2, axis=-1)
+    misses = residuals(problem, estimate)
+    errors = np.mean(misses**2, axis=-1)
+    smooth = errors > 2 * np.mean(np.diff(misses) ** 2, axis=-1)  # not a sensor's noise
     movement = problem.measured.var(axis=-1)
     usual = np.median(errors, axis=0) + problem.count_variance
     shares = errors / (movement + problem.count_variance)
     unusual = (errors > 50 * usual) & (shares > np.maximum(30 * np.median(shares, axis=0), 0.01))
     hopeless = (errors > 50 * problem.count_variance) & (shares > 0.5)
     large = errors > 0.002 * np.quantile(movement, 0.75, axis=0)  # not a joint that stuck a moment too long
-    return ((unusual | hopeless) & large).any(axis=1)
+    return ((unusual | hopeless) & large & smooth).any(axis=1)
 
 
 def describe_strays(problem: Problem, strays: Mask, names: Sequence[str]) -> list[str]:

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from upright.sim.equations import GRAVITY
 from upright.sim.errors import BadInput
 from upright.sim.log import Log
 from upright.sim.log_layout import Layout
@@ -21,8 +20,8 @@ from upright.train.identify.checks import (
 )
 from upright.train.identify.first_look import first_look
 from upright.train.identify.prediction import KEYS
-from upright.train.identify.segments import FEWEST_ROWS, cut, is_free_swing
-from upright.train.identify.shooting import Estimate, Problem, find_starts, solve
+from upright.train.identify.segments import FEWEST_ROWS, Indices, cut, is_free_swing
+from upright.train.identify.shooting import Estimate, Problem, find_starts, misfit, solve
 from upright.train.identify.uncertainty import Trace, Validation, model_errors, standard_errors, validate
 
 POLE = ("pole_gravity", "pole_damping", "pole_friction")
@@ -79,10 +78,9 @@ def fit_logs(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout
     for key, error in model_errors(problem.take(sample), estimate.take(sample)).items():
         errors[key] = math.hypot(errors[key], error)
     unseen = [key for key in PULLS if key in errors and abs(estimate[key]) < 2 * errors[key]]
-    fixed = dict.fromkeys(unseen, 0.0)
     earlier, note = _better_known(rig, estimate, errors)
     notes += note
-    if fixed := fixed | {key: known.value for key, known in earlier.items()}:
+    if fixed := dict.fromkeys(unseen, 0.0) | {key: known.value for key, known in earlier.items()}:
         problem = replace(problem, free=tuple(key for key in free if key not in fixed))
         estimate = solve(problem, estimate.setting(fixed))
     found = {key: Coefficient(estimate[key], errors[key]) for key in free if key not in unseen} | earlier
@@ -155,14 +153,14 @@ def _sizes(guess: Mapping[str, float], rig: Rig) -> dict[str, float]:
         "drive_dead_band": 0.2,
         "drive_lag_s": 0.03,
         "drive_bias": 0.1 * gain,
-        "drive_spring": 0.1 * gain / min(rig.travel, GRAVITY),
+        "drive_spring": 0.1 * gain / min(rig.travel, math.tau),
         "angle_offset": 0.2,
         "position_scale": 1.0,
         "angle_scale": 1.0,
     }
 
 
-def _sample(problem: Problem) -> np.ndarray:
+def _sample(problem: Problem) -> Indices:
     """Segments spread evenly over each log, so that a long log does not crowd out a short one."""
     logs = np.unique(problem.segments.log)
     members = [np.flatnonzero(problem.segments.log == log) for log in logs]
@@ -171,7 +169,14 @@ def _sample(problem: Problem) -> np.ndarray:
 
 def _solve_all(problem: Problem, estimate: Estimate) -> Estimate:
     sample = problem.take(_sample(problem))
-    return solve(problem, find_starts(problem, solve(sample, find_starts(sample, estimate))))
+    found = solve(sample, find_starts(sample, estimate))
+    if (ratio := found["drive_damping"] * found["drive_lag_s"]) > 1:
+        # The lag and the damping's time constant can pass for each other. The lag is usually the shorter.
+        swapped = {key: found[key] / ratio for key in (*DC_ONLY, "drive_gain", "drive_lag_s")}
+        del swapped["drive_dead_band"]
+        other = solve(sample, find_starts(sample, found.setting(swapped)))
+        found = min(found, other, key=lambda each: misfit(sample, each))
+    return solve(problem, find_starts(problem, found))
 
 
 def _better_known(

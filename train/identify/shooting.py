@@ -92,6 +92,11 @@ def residuals(problem: Problem, estimate: Estimate, bins: int = BINS) -> Array:
     return _tamed(predicted - segments.binned(segments.readings, bins))
 
 
+def misfit(problem: Problem, estimate: Estimate) -> float:
+    """A cost on which two estimates can be compared."""
+    return float(np.log(np.mean(residuals(problem, estimate) ** 2, axis=-1) + problem.count_variance).sum())
+
+
 def linearise(problem: Problem, estimate: Estimate, seen: int = BINS) -> Linearised:
     """Only the first `seen` bins of each segment count."""
     segments, free = problem.segments, problem.free

@@ -5,9 +5,12 @@ import random
 
 import numpy as np
 
+from upright.sim.equations import HANGING
 from upright.sim.log import HEADER, Log, format_row
 from upright.sim.plant import ModelPlant
-from upright.sim.tick import count, tick
+from upright.sim.rig_file import edit_rig
+from upright.sim.tick import count, push_window, start_window, tick
+from upright.train.baselines import lqr
 
 
 def record(rig, wanted, seconds, plant=None):
@@ -55,3 +58,23 @@ def save(log, path):
     rows = zip(log.time, log.position, log.angle, log.command, strict=True)
     path.write_text(HEADER + "".join(format_row(*row, index, 0.001, 0, "") for index, row in enumerate(rows)))
     return path
+
+
+def bare(rig):
+    """The rig as its owner describes it before any fit."""
+    return edit_rig(rig, {"dynamics": None, "measures": None})
+
+
+def balancing(rig, seconds=15, lean=0.05):
+    """An LQR that is told to move to and fro, with the pole upright."""
+    controller = lqr(rig)
+    window, command = np.zeros(3 * controller.window, np.float32), 0.0
+
+    def wanted(time, position, speed, angle, spin):
+        nonlocal command
+        (push_window if time else start_window)(window, position, angle, command)
+        target = np.array([0.3 * rig.travel * (time % 3 > 1.5), 0, 0], np.float32)
+        command = float(controller(window.reshape(1, -1, 3) - target)[0])
+        return command
+
+    return record(rig, wanted, seconds, ModelPlant(rig, HANGING._replace(angle=lean)))
