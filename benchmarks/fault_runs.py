@@ -206,9 +206,11 @@ def watch_aftermath(link: TappedLink) -> None:
         rig.outcome.until_off_s = math.inf
     for request in link.requests:
         rig.receive(b"\0" + request, 0.0)
+        rig.outcome.rearmed += Mode.IDLE < rig.board.mode < Mode.BRAKING  # before a later stop can hide it
     line.faults = LinkFaults()
     link.sleep(3 * rig.period_s)
     plant, travel = rig.plant, rig.rig.travel
+    plant.model = plant.model._replace(drive_damping=0.0)  # an open bridge has no back EMF to slow it
     for _ in range(round(COASTING_S / 0.025) * (rig.rig.drive == "dc")):
         plant.step(None, 0.025)
         rig.outcome.farthest = max(rig.outcome.farthest, abs(plant.state.position) / travel)
