@@ -1,7 +1,6 @@
 """A first look at one log: a guess at the coefficients, or the mistake in its units, zero or signs."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,11 +8,21 @@ from upright.sim.equations import GRAVITY, clip
 from upright.sim.errors import BadInput
 from upright.sim.log import Log
 from upright.sim.log_layout import Layout
+from upright.sim.regression import (
+    CLEAR,
+    LONGEST_STEP_S,
+    PoleEstimate,
+    Solution,
+    angle_counts_advice,
+    angle_reads,
+    estimate_drive,
+    estimate_pole,
+    position_counts_advice,
+    windows,
+)
 from upright.sim.rig import Rig
-from upright.train.identify.regression import PoleEstimate, Solution, Windows, estimate_drive, estimate_pole, windows
-from upright.train.identify.segments import LONGEST_STEP_S, is_free_swing
+from upright.train.identify.segments import is_free_swing
 
-CLEAR = 0.35  # a regression that leaves more than this share unexplained proves nothing
 SIGNIFICANT = 4  # standard errors
 LARGEST_OFFSET = 0.2
 ARM_LENGTHS_M = (0.02, 2.0)
@@ -32,7 +41,8 @@ def first_look(log: Log, rig: Rig, layout: Layout) -> dict[str, float] | None:
         return None
     rotary = rig.kind == "rotary"
     pole = estimate_pole(data, rotary)
-    _check_angle_unit(data, rig, pole)
+    if (reads := angle_reads(data, rotary, (DEGREES, 1 / math.tau, rig.angle_counts_per_rad))) != 1:
+        raise BadInput(wrong_angle_counts(rig, reads))
     if pole.unexplained > CLEAR:
         return None
     if not 1 <= pole.gravity <= 2000:
@@ -45,16 +55,14 @@ def first_look(log: Log, rig: Rig, layout: Layout) -> dict[str, float] | None:
         return None
     reach = abs(pole.coupling) * GRAVITY / pole.gravity
     if not (ARM_LENGTHS_M[0] < reach < ARM_LENGTHS_M[1] if rotary else 0.6 < reach < 1.6):
-        raise BadInput(wrong_reach(rig, reach))
+        raise BadInput(_wrong_reach(rig, reach))
     drives = {band: estimate_drive(data, rig, pole, band) for band in (DEAD_BANDS if rig.drive == "dc" else [0.0])}
     band, drive = min(drives.items(), key=lambda pair: pair[1].unexplained)
     driven = abs(drive.values[0]) > SIGNIFICANT * drive.errors[0] and np.ptp(data.command) > 0
     _refuse(_wrong_zero(pole, layout) + (_wrong_sign(pole, drive, layout) if driven else []))
-    return (
-        guess | {"pole_coupling": pole.coupling, "drive_dead_band": band} | _drive_guess(rig, pole, drive)
-        if driven
-        else None
-    )
+    if not driven:
+        return None
+    return guess | {"pole_coupling": pole.coupling, "drive_dead_band": band} | _drive_guess(rig, pole, drive)
 
 
 def wrong_angle_counts(rig: Rig, reads: float) -> str:
@@ -62,11 +70,7 @@ def wrong_angle_counts(rig: Rig, reads: float) -> str:
     for unit, ratio in (("deg", DEGREES), ("turns", 1 / math.tau), ("counts", rig.angle_counts_per_rad)):
         if abs(reads / ratio - 1) < 0.05:
             return f"its angle is not in radians: give --angle-unit {unit}"
-    return (
-        f"its angle reads {reads:.3g} times the pole's true turn: `angle_counts_per_turn` should be about "
-        f"{rig.angle_counts_per_turn * reads:.0f}, not {rig.angle_counts_per_turn:g}; mend it and record again, "
-        "or check --angle-unit"
-    )
+    return f"its {angle_counts_advice(rig, reads)}; mend it and record again, or check --angle-unit"
 
 
 def wrong_position_counts(rig: Rig, reads: float) -> str:
@@ -75,45 +79,16 @@ def wrong_position_counts(rig: Rig, reads: float) -> str:
     for unit, ratio in (units | {"counts": rig.position_counts_per_unit}).items():
         if abs(reads / ratio - 1) < 0.15:
             return f"its position is not in {rig.unit}: give --position-unit {unit}"
-    return (
-        f"its position reads {reads:.3g} times the true movement: `position_counts_per_unit` should be about "
-        f"{rig.position_counts_per_unit * reads:.0f}, not {rig.position_counts_per_unit:g} (unless "
-        "`angle_counts_per_turn` or `kind` is what is wrong); mend it and record again, or check --position-unit"
-    )
+    return f"its {position_counts_advice(rig, reads)}; mend it and record again, or check --position-unit"
 
 
-def wrong_reach(rig: Rig, reach: float) -> str:
+def _wrong_reach(rig: Rig, reach: float) -> str:
     """`reach` is ρ·g/ω²: how many metres the pole's pivot moves for one unit of position."""
     if rig.kind == "cart":
-        return (
-            wrong_angle_counts(rig, reach) if abs(reach / DEGREES - 1) < 0.05 else wrong_position_counts(rig, 1 / reach)
-        )
+        in_degrees = abs(reach / DEGREES - 1) < 0.05
+        return wrong_angle_counts(rig, reach) if in_degrees else wrong_position_counts(rig, 1 / reach)
     cure = "--position-unit deg or counts" if reach < 1 else "--angle-unit deg, or --position-unit turns"
     return f"the pole answers the arm as if that were {reach:.2g} m long: give {cure}, or check the rig file's counts"
-
-
-def _check_angle_unit(data: Windows, rig: Rig, plain: PoleEstimate) -> None:
-    """Only in the true unit does gravity go with the sine of the angle. Small errors are left to the full fit."""
-    if plain.unexplained < 0.05:
-        return
-
-    def unexplained(reads: float) -> float:
-        return estimate_pole(data, rig.kind == "rotary", 1 / reads).unexplained
-
-    def best(trials: Iterable[float]) -> float:
-        return float(min(trials, key=unexplained))
-
-    span = float(np.ptp(data.angle))
-    named = best((DEGREES, 1 / math.tau, rig.angle_counts_per_rad))
-    near = np.linspace(0.8, 1.25, min(int(span) + 3, 200))  # a pole that turns often shows a small error sharply
-    reads = best([*2 ** np.linspace(-3, 3, 25), *near])
-    for width in (0.1, 0.01):
-        reads = best(reads * np.linspace(1 - width, 1 + width, 21))
-    if unexplained(named) < 1.05 * unexplained(reads):
-        reads = named
-    gross = abs(math.log(reads)) > clip(1 / span, 0.01, 0.2)
-    if gross and unexplained(reads) < min(0.5 * plain.unexplained, CLEAR):
-        raise BadInput(wrong_angle_counts(rig, reads))
 
 
 def _wrong_zero(pole: PoleEstimate, layout: Layout) -> list[str]:

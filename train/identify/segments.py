@@ -10,16 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upright.sim.log import Log
+from upright.sim.regression import LONGEST_STEP_S, Array, known_steps
 from upright.sim.rig import Rig
 
-Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 SEGMENT_RADIANS = 4.0  # of the pole's swing: longer, and an upright pole's prediction runs away
 FEWEST_ROWS = 10
 BINS = 24  # a segment's rows are averaged into this many points, so a fast log costs little more than a slow one
-LONGEST_STEP_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,15 +56,6 @@ class Segments:
 def is_free_swing(log: Log, rig: Rig) -> bool:
     slack = max(3 / rig.position_counts_per_unit, 0.001 if rig.kind == "cart" else 0.005)
     return not np.nan_to_num(log.command).any() and bool(np.ptp(log.position) <= slack)
-
-
-def known_steps(log: Log) -> Mask:
-    """For each row but the last: do we know what drove the rig until the next one?"""
-    step = np.diff(log.time)
-    known = np.isfinite(log.command[:-1]) & (step <= LONGEST_STEP_S)
-    lost = step > 3.5 * np.median(step) if log.tick is None else np.diff(log.tick) > 1
-    known &= ~lost | (np.abs(np.diff(log.command)) < 0.02)
-    return known if log.fault is None else known & (log.fault[:-1] == "") & (log.fault[1:] == "")
 
 
 def cut(logs: Sequence[Log], rig: Rig, pole_gravity: float) -> Segments:

@@ -5,14 +5,20 @@ differencing an encoder cancels. The estimate is rough, but it has no false mini
 """
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
+from upright.sim.equations import clip
 from upright.sim.log import Log
 from upright.sim.rig import Rig
-from upright.train.identify.segments import Array, known_steps
 
+Array = NDArray[np.float64]
+
+CLEAR = 0.35  # a regression that leaves more than this share unexplained proves nothing
+LONGEST_STEP_S = 0.1
 WINDOW_S = 0.2
 MOST_WINDOWS = 1200
 FEWEST_WINDOWS = 20
@@ -46,9 +52,20 @@ class PoleEstimate:
     gravity: float
     coupling: float
     coupling_error: float
+    whirl: float  # the centrifugal term's coefficient, which is 1 if an arm's position is in true radians
+    whirl_error: float
     damping: float
     zero: float  # what the angle reads upright
     unexplained: float
+
+
+def known_steps(log: Log) -> NDArray[np.bool_]:
+    """For each row but the last: do we know what drove the rig until the next one?"""
+    step = np.diff(log.time)
+    known = np.isfinite(log.command[:-1]) & (step <= LONGEST_STEP_S)
+    lost = step > 3.5 * np.median(step) if log.tick is None else np.diff(log.tick) > 1
+    known &= ~lost | (np.abs(np.diff(log.command)) < 0.02)
+    return known if log.fault is None else known & (log.fault[:-1] == "") & (log.fault[1:] == "")
 
 
 def windows(log: Log) -> Windows | None:
@@ -83,13 +100,56 @@ def estimate_pole(data: Windows, rotary: bool, scale: float = 1.0) -> PoleEstima
     fit = _solve(data.curvature(angle), terms)
     zero = -math.atan2(fit.values[1], fit.values[0])
     along = np.array([math.cos(zero), -math.sin(zero)])
+    twice = np.array([math.cos(2 * zero), -2 * math.sin(2 * zero)])
     return PoleEstimate(
         gravity=math.hypot(*fit.values[:2]),
         coupling=float(along @ fit.values[2:4]),
         coupling_error=math.hypot(*(along * fit.errors[2:4])),
+        whirl=float(twice @ fit.values[5:]),
+        whirl_error=math.hypot(*(twice * fit.errors[5:])),
         damping=float(fit.values[4]),
         zero=zero,
         unexplained=fit.unexplained,
+    )
+
+
+def angle_reads(data: Windows, rotary: bool, likely: Sequence[float] = ()) -> float:
+    """What the angle reads for one true radian: 1 unless it is clearly something else. `likely` values win a tie.
+
+    Only in the true unit does gravity go with the sine of the angle, so it takes a wide swing to show.
+    """
+
+    def unexplained(reads: float) -> float:
+        return estimate_pole(data, rotary, 1 / reads).unexplained
+
+    def best(trials: Iterable[float]) -> float:
+        return float(min(trials, key=unexplained))
+
+    if (plain := unexplained(1.0)) < 0.05:
+        return 1.0
+    span = float(np.ptp(data.angle))
+    near = np.linspace(0.8, 1.25, min(int(span) + 3, 200))  # a pole that turns often shows a small error sharply
+    reads = best([*2 ** np.linspace(-3, 3, 25), *near])
+    for width in (0.1, 0.01):
+        reads = best(reads * np.linspace(1 - width, 1 + width, 21))
+    if likely and unexplained(named := best(likely)) < 1.05 * unexplained(reads):
+        reads = named
+    gross = abs(math.log(reads)) > clip(1 / span, 0.01, 0.2)
+    return reads if gross and unexplained(reads) < min(0.5 * plain, CLEAR) else 1.0
+
+
+def angle_counts_advice(rig: Rig, reads: float) -> str:
+    return (
+        f"angle reads {reads:.3g} times the pole's true turn: `angle_counts_per_turn` should be about "
+        f"{rig.angle_counts_per_turn * reads:.0f}, not {rig.angle_counts_per_turn:g}"
+    )
+
+
+def position_counts_advice(rig: Rig, reads: float) -> str:
+    return (
+        f"position reads {reads:.3g} times the true movement: `position_counts_per_unit` should be about "
+        f"{rig.position_counts_per_unit * reads:.0f}, not {rig.position_counts_per_unit:g} "
+        "(unless `angle_counts_per_turn` or `kind` is what is wrong)"
     )
 
 
