@@ -23,10 +23,13 @@ def export_checked(trainer: Trainer, action: str, temperature: float = 1.0) -> t
     if not 1e-3 <= temperature <= 1e3:
         raise BadInput(f"The temperature must be from 0.001 to 1000, not {temperature}.")
     problem, policy = trainer.problem, trainer.run.policy
+    if action == "mean" and not policy.levels.is_floating_point():
+        raise BadInput(f"{problem.task} has discrete actions, which have no mean: choose argmax or sample.")
     module = Deployed(policy, action, temperature)
-    obs = visited_states(problem.make_task(32, np.random.default_rng(0), held=False), act_of(policy, problem.action))
+    task = problem.make_task(32 if problem.rig else 8, np.random.default_rng(0), held=False)
+    obs = visited_states(task, act_of(policy, problem.action))
     model = trace(module, obs)
-    training = described(trainer.record) | {"export_temperature": temperature}
+    training = described(trainer.record) | {"export_temperature": temperature, "levels": policy.levels.tolist()}
 
     def file_with(score: dict[str, Any]) -> bytes:
         return serialise(model, task=problem.task, rig=problem.rig, action=action, training=training, score=score)

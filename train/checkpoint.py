@@ -31,7 +31,7 @@ def save_checkpoint(trainer: Trainer, path: PathLike) -> Path:
     return write_atomically(path, safetensors.torch.save(tensors, metadata))
 
 
-def load_checkpoint(path: PathLike, make_problem: Callable[[Rig | None, str], Problem]) -> Trainer:
+def load_checkpoint(path: PathLike, make_problem: Callable[[Rig | None, str, float | None], Problem]) -> Trainer:
     data = read_bytes(path, "checkpoint", 256)
     try:
         tensors = safetensors.torch.load(data)
@@ -40,7 +40,8 @@ def load_checkpoint(path: PathLike, make_problem: Callable[[Rig | None, str], Pr
         if header["format"] > FORMAT:
             raise BadInput(f"{path} has format {header['format']}, which needs a newer Upright.")
         rig = header["rig"] and rig_from_table(header["rig"], f"the rig in {path}")
-        trainer = Trainer(make_problem(rig, header["task"]), Record(**header["training"]))
+        record = Record(**header["training"])
+        trainer = Trainer(make_problem(rig, header["task"], record.target), record)
         _networks(trainer).load_state_dict(tensors)
     except (safetensors.SafetensorError, AttributeError, KeyError, RuntimeError, TypeError, ValueError):
         raise BadInput(

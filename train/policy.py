@@ -13,21 +13,34 @@ ACTIONS = ("mean", "argmax", "sample")
 class Network(nn.Module):
     """Linear layers with ReLU between them, whose outputs are divided by a temperature."""
 
-    def __init__(self, sizes: Sequence[int], seed: int, temperature: float = 1.0) -> None:
+    def __init__(self, sizes: Sequence[int], seed: int, temperature: float = 1.0, *, table: bool = False) -> None:
         super().__init__()
-        self.sizes, self.temperature = tuple(sizes), temperature
+        self.sizes, self.temperature, self.table = tuple(sizes), temperature, table
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.layers = nn.ModuleList(layers := [nn.Linear(*pair) for pair in pairwise(sizes)])
             for layer in layers:  # the last starts small, so that every action starts equally likely
                 nn.init.orthogonal_(layer.weight, 0.01 if layer is layers[-1] else math.sqrt(2))
                 nn.init.zeros_(layer.bias)
+        if table:  # a bias would carry what is learned in one state to every other
+            layers[-1].bias.register_hook(torch.zeros_like)
+
+    @torch.no_grad()
+    def favour_first_action(self, logit: float) -> None:
+        *_, weight, bias = self.parameters()
+        (weight if self.table else bias)[0] += logit * self.temperature
 
     def forward(self, features: Tensor) -> Tensor:
         *hidden, last = self.layers
         for layer in hidden:
             features = layer(features).relu()
         return last(features) if self.temperature == 1 else last(features) / self.temperature
+
+    def with_each(self, parameters: Sequence[Tensor], features: Tensor) -> Tensor:
+        """The same for a population: the first axis of `features`, and of each parameter, runs over its members."""
+        for layer, (weight, bias) in enumerate(zip(parameters[::2], parameters[1::2], strict=True)):
+            features = torch.baddbmm(bias[:, None], features.relu() if layer else features, weight.mT)
+        return features / self.temperature
 
 
 class Policy(nn.Module):
@@ -43,7 +56,10 @@ class Policy(nn.Module):
     def forward(self, obs: Tensor, action: str = "mean", temperature: float = 1.0) -> tuple[Tensor, Tensor]:
         """The probability of each level, and the action to take."""
         logits = self.network(self.features(obs))
-        probs = (logits if temperature == 1 else logits / temperature).softmax(-1)
+        return self.choose(logits if temperature == 1 else logits / temperature, action)
+
+    def choose(self, logits: Tensor, action: str) -> tuple[Tensor, Tensor]:
+        probs = logits.softmax(-1)
         if action == "mean":
             return probs, (probs @ self.levels).clamp(self.levels.min(), self.levels.max())
         if action == "sample":  # the first of independent exponential clocks, whose rates are the probabilities

@@ -16,7 +16,6 @@ class Update(NamedTuple):
 
     steps: int  # of the environments, that it took
     reward: float  # the mean, a step
-    episode_return: float = float("nan")  # the mean over the episodes that ended, where a method knows it
 
 
 class Verdict(NamedTuple):
@@ -24,6 +23,7 @@ class Verdict(NamedTuple):
     hopeless: bool  # so far off that a new start is better than going on
     score: Any  # a dataclass with `passed`
     summary: str  # a clause for messages
+    enough: bool = False  # not sure, but above the bar: it will do once its round is over
 
 
 class Problem(Protocol):
@@ -38,8 +38,17 @@ class Problem(Protocol):
     def features(self) -> nn.Module:
         """A new module from `obs` to features, with their number as `size`."""
 
+    def cells(self, bins: int) -> nn.Module:
+        """The same for a table: one feature for each discrete or binned state."""
+
     def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> Task:
         """Environments to train on. With `held`, one step may span several of a rig's ticks."""
+
+    def episodes(self, count: int, rng: np.random.Generator, copies: int = 1) -> Task:
+        """The same, for one episode each: `copies` times the same `count` starts."""
+
+    def figure(self, update: Update) -> float:
+        """The update's point on the learning curve: a rig's mean reward a step, or else the mean return."""
 
     def promising(self, update: Update) -> bool:
         """Whether the policy is worth screening before its round is over."""

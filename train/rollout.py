@@ -1,6 +1,7 @@
 """The one rollout: a policy sampling its actions on a batch of environments."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ import torch
 from upright.train.compiled import kernel
 from upright.train.fused.network import FusedNetwork
 from upright.train.policy import Policy
+from upright.train.problem import Update
 from upright.train.tasks.task import Array, Task
 
 
@@ -21,6 +23,7 @@ class Rollout:
     rewards: Array
     terminated: Array
     truncated: Array
+    counted: Array  # false for steps that must not be trained on
     final_features: Array  # of the last observation of each truncated episode, in the order of `truncated.nonzero()`
 
     @property
@@ -32,28 +35,47 @@ class Rollout:
     def ended(self) -> Array:
         return self.terminated | self.truncated
 
+    @cached_property
+    def rows(self) -> Array:
+        """The numbers of the samples that count."""
+        return np.flatnonzero(self.counted)
+
+    def standardised(self, advantages: Array) -> Array:
+        counted = advantages.ravel() if len(self.rows) == advantages.size else advantages[self.counted]
+        return (advantages - counted.mean()) / (counted.std() + 1e-8)
+
+    def update(self) -> Update:
+        return Update(len(self.rows), float(self.rewards[self.counted].mean()))
+
 
 @torch.inference_mode()
-def collect(task: Task, policy: Policy, steps: int, rng: np.random.Generator) -> Rollout:
-    """Go on from where the task stands, for `steps` steps of each environment."""
+def collect(task: Task, policy: Policy, steps: int, rng: np.random.Generator, *, once: bool = False) -> Rollout:
+    """Go on from where the task stands, for `steps` steps. With `once`, only until each current episode has ended."""
     network, levels, shape = FusedNetwork(policy.network), policy.levels.numpy(), (steps, task.size)
     features = np.empty((steps + 1, task.size, policy.network.sizes[0]), np.float32)
     actions, log_probs, rewards = np.empty(shape, np.int64), np.empty(shape, np.float32), np.empty(shape, np.float32)
-    terminated, truncated = np.empty(shape, bool), np.empty(shape, bool)
-    dice, final_obs = rng.random(shape, np.float32), []
+    terminated, truncated, counted = np.empty((3, *shape), bool)
+    running, final_obs = np.ones(task.size, bool), []
 
     def features_of(obs: Array) -> Array:
-        return policy.features(torch.from_numpy(obs)).numpy()
+        return policy.features.forward(torch.from_numpy(obs)).numpy()
 
     for k in range(steps):
         features[k] = features_of(task.obs)
-        network.sample(features[k], dice[k], actions[k], log_probs[k])
+        network.sample(features[k], rng.random(task.size, np.float32), actions[k], log_probs[k])
         step = task.step(levels[actions[k]])
-        rewards[k], terminated[k], truncated[k] = step.reward, step.terminated, step.truncated
-        final_obs.append(step.final_obs[step.truncated])
+        rewards[k], terminated[k], truncated[k], counted[k] = step.reward, step.terminated, step.truncated, step.counted
+        if once:
+            counted[k] &= running
+            truncated[k] &= running
+            running &= ~(step.terminated | step.truncated)
+        final_obs.append(step.final_obs[truncated[k]])
+        if once and not running.any():
+            break
     last = features_of(np.concatenate([task.obs, *final_obs]))
-    features[steps] = last[: task.size]
-    return Rollout(features, actions, log_probs, rewards, terminated, truncated, last[task.size :])
+    features[k + 1] = last[: task.size]
+    columns = (values[: k + 1] for values in (actions, log_probs, rewards, terminated, truncated, counted))
+    return Rollout(features[: k + 2], *columns, last[task.size :])  # type: ignore[call-arg]
 
 
 @kernel

@@ -8,10 +8,17 @@ from typing import Any, TypeVar
 from upright.sim.errors import BadInput
 from upright.sim.rig_file import suggestion
 
+MOST_LAYERS = 8
+
 
 def setting(default: Any, help: str, low: float = 0, high: float = math.inf) -> Any:
     """A field with its line of help. A number, or each of a tuple's, must lie from `low` to `high`."""
     return field(default=default, metadata={"help": help, "range": (low, high)})
+
+
+def choice(options: tuple[str, ...], help: str) -> Any:
+    """A field that takes one of `options`, by default the first."""
+    return field(default=options[0], metadata={"help": help, "range": options})
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,8 @@ class Settings:
     discount: float = setting(0.99, "γ, for each step", 0, 1)
     hidden: tuple[int, ...] = setting((32, 32), "the widths of an mlp's hidden layers", 1, 1024)
     temperature: float = setting(1.0, "the logits are divided by it", 1e-3, 1e3)
+    bins: int = setting(0, "a table's bins for each continuous value; 0 picks as many as make 256 cells", 0, 4096)
+    first_logit: float = setting(0.0, "the first action's logit at the start, where the others' are 0", -20, 20)
 
 
 AnySettings = TypeVar("AnySettings", bound=Settings)
@@ -36,19 +45,25 @@ def changed(settings: AnySettings, changes: Mapping[str, Any]) -> AnySettings:
             raise BadInput(
                 f"There is no setting `{name}`{suggestion(name, specs)}; this method has {', '.join(specs)}."
             )
-        default, (low, high) = specs[name].default, specs[name].metadata["range"]
+        default, allowed = specs[name].default, specs[name].metadata["range"]
         if isinstance(default, tuple):
             parts = value if isinstance(value, list | tuple) else str(value).replace("x", ",").split(",")
-            values[name] = tuple(_number(name, part, int, low, high) for part in parts if part != "")
+            values[name] = tuple(_number(name, part, int, *allowed) for part in parts if part != "")
+            if len(values[name]) > MOST_LAYERS:
+                raise BadInput(f"The setting `{name}` takes at most {MOST_LAYERS} numbers.")
+        elif not isinstance(default, str):
+            values[name] = _number(name, value, type(default), *allowed)
+        elif value in allowed:
+            values[name] = value
         else:
-            values[name] = str(value) if isinstance(default, str) else _number(name, value, type(default), low, high)
+            raise BadInput(f"The setting `{name}` must be one of {', '.join(allowed)}, not {value}.")
     return replace(settings, **values)
 
 
 def _number(name: str, value: Any, kind: type, low: float, high: float) -> Any:
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not (low <= number <= high and math.isfinite(number)) or kind(number) != number:
         what = "a whole number" if kind is int else "a number"

@@ -9,7 +9,9 @@ from types import ModuleType
 
 from upright.sim.errors import BadInput
 
-METHODS = ("ppo",)
+GRADIENT = ("reinforce-trajectory", "reinforce-step", "reinforce-q", "reinforce", "actor-critic", "trpo", "ppo")
+BLACK_BOX = ("hill-climb", "genetic", "cross-entropy", "nelder-mead", "hooke-jeeves", "particle-swarm", "bayesian")
+METHODS = GRADIENT + BLACK_BOX
 
 
 def load_method(name: str) -> ModuleType:

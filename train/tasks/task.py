@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from upright.sim.errors import BadInput
+
 Array = NDArray[Any]
 Act = Callable[[Array], Array]  # from a batch of observations to a batch of actions
 
@@ -16,10 +18,11 @@ class Step(NamedTuple):
     terminated: Array
     truncated: Array  # by a time limit, which is no failure
     final_obs: Array  # valid where the episode has just ended
+    counted: Any = True  # false where an environment only reset or stood idle, which is also marked as terminated
 
 
 class Task(Protocol):
-    """An environment whose episode ends starts its next within the same step."""
+    """An environment whose episode ends starts its next within the same step, or in a step that is not counted."""
 
     size: int
     obs: Array
@@ -28,3 +31,12 @@ class Task(Protocol):
         """Start a new episode in every environment."""
 
     def step(self, actions: Array) -> Step: ...
+
+
+def harmless_id(name: str, file: object) -> str:
+    """The Gymnasium ID that a file names, unless making it would import a module of the file's choosing."""
+    if ":" in name:
+        raise BadInput(
+            f"{file} names the environment {name!r}, which imports a module: if you trust it, give that ID as --env."
+        )
+    return name

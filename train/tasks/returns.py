@@ -1,0 +1,63 @@
+"""Monte Carlo estimates of a policy's value, and the score of a policy on a Gymnasium task."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from upright.sim.errors import Failed
+from upright.train.tasks.evaluate import play
+from upright.train.tasks.task import Act, Array, Task
+
+BATCH = 500  # episodes that run together
+Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The mean return of some episodes, with its 95% confidence interval by the normal approximation."""
+
+    mean: float
+    low: float | None  # None for a single episode
+    high: float | None
+    deviation: float  # of one episode's return
+    episodes: int
+
+    def described(self) -> str:
+        interval = "" if self.low is None else f"95% interval {self.low:.5g} to {self.high:.5g}, "
+        return f"{self.mean:.5g} ({interval}{self.episodes:,} episode{'s' * (self.episodes > 1)})"
+
+
+@dataclass(frozen=True)
+class ReturnScore(Estimate):
+    passed: bool  # true where there is no bar to miss
+    bar: float | None
+
+    def summary(self) -> str:
+        bar = "with no bar to pass (--target sets one)" if self.bar is None else f"against a bar of {self.bar:g}"
+        return f"has a mean return of {self.described()}, {bar}"
+
+
+def sample_returns(
+    episodes: Callable[[int, int], Task], act: Act, count: int, rng: np.random.Generator, discount: float = 1.0
+) -> Array:
+    """The returns of `count` episodes, from tasks made by `episodes(size, seed)`."""
+    sizes = [min(BATCH, count - first) for first in range(0, count, BATCH)]
+    return np.concatenate([play(episodes(size, int(rng.integers(2**32))), act, discount) for size in sizes])
+
+
+def estimate(returns: Array) -> Estimate:
+    if not np.isfinite(returns).all():
+        raise Failed("The task gave a reward that is not a finite number.")
+    mean, count = float(returns.mean()), len(returns)
+    if count == 1:
+        return Estimate(mean, None, None, 0.0, 1)
+    deviation = float(returns.std(ddof=1))
+    error = Z_95 * deviation / math.sqrt(count)
+    return Estimate(mean, mean - error, mean + error, deviation, count)
+
+
+def score_returns(returns: Array, bar: float | None) -> ReturnScore:
+    value = estimate(returns)
+    return ReturnScore(**vars(value), passed=bar is None or value.mean >= bar, bar=bar)
