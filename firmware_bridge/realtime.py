@@ -1,6 +1,7 @@
 """A simulated rig on the real clock, behind a port."""
 
 import contextlib
+import os
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -24,6 +25,18 @@ class Served:
     fault: str = ""  # the last one
 
 
+@contextlib.contextmanager
+def prompt_wakeups() -> Iterator[None]:
+    """Real-time priority where it is allowed, or a busy machine's delays in waking the rig would count as the host's."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(AttributeError, OSError):
+            before = os.sched_getscheduler(0), os.sched_getparam(0)
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+            stack.callback(os.sched_setscheduler, 0, *before)
+        yield
+
+
+@prompt_wakeups()
 def serve(rig: SimulatedRig, port: Port, faults: LinkFaults, done: Callable[[], bool]) -> None:
     """Tick until `done`. The physics sees only ticks, so with no deadline missed this is the lock-step run."""
     clock = time.perf_counter
@@ -39,13 +52,9 @@ def serve(rig: SimulatedRig, port: Port, faults: LinkFaults, done: Callable[[], 
         if port.connected and not connected:
             line.open()
         connected = port.connected
-        while line.next_s <= (now_s := clock()):
-            ticking = line.next_s == line.next_tick_s
+        if line.next_s <= clock():
             line.advance()
-            if ticking:
-                now_s = clock()
-                break
-        if (data := line.to_host.take(now_s)) and connected:
+        if (data := line.to_host.take(clock())) and connected:
             port.write(data)
         if not hung_up and (hung_up := line.hung_up()):
             port.close()

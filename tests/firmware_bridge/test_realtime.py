@@ -77,11 +77,11 @@ def test_loopback_stands_in_for_a_pty():
 
 
 def test_a_hang_up_reaches_the_host_and_the_rig_carries_on(tmp_path):
-    with simulated_port(RIG, faults=LinkFaults(hang_up_s=0.1), log=tmp_path / "truth.csv") as port:
+    with simulated_port(RIG, faults=LinkFaults(hang_up_s=0.2), log=tmp_path / "truth.csv") as port:
         with contextlib.closing(SerialLink(port)) as link, pytest.raises(LinkLost):
             drive(link, ticks=1000)
         rows = len((tmp_path / "truth.csv").read_text().splitlines())
-        wait_for(lambda: len((tmp_path / "truth.csv").read_text().splitlines()) > rows + 15)
+        wait_for(lambda: len((tmp_path / "truth.csv").read_text().splitlines()) > rows + 60)  # time to brake
     assert upright.read_log(tmp_path / "truth.csv").command[-1] == 0
 
 
