@@ -1,0 +1,101 @@
+"""The page of a comparison of methods."""
+
+from itertools import cycle
+
+from upright.report.charts import BLUE, GREY, PALETTE, Json, axis, chart, label, line, numbers
+from upright.report.markup import Html, Section, Tone, card, table
+
+INTERVAL = "the 95% interval over the seeds"
+
+
+def comparison_section(name: str, comparison: Json) -> Section:
+    rows, share = comparison["rows"], comparison["score_name"] == "success"
+    form = ".1%" if share else ",.1f"
+    scored = sorted((row for row in rows if row["score"]), key=lambda row: -row["score"]["mean"])
+    tone, (verdict, *notes) = _story(scored, form)
+    if not comparison["complete"]:
+        tone, verdict = "warn", f"This comparison was interrupted. {verdict}"
+    figures = {
+        "Task": comparison["task"],
+        "Rig": comparison["rig_name"],
+        "Steps a run": f"{comparison['steps']:,}",
+        "Seeds": str(len(comparison["seeds"])),
+    }
+    colours = dict(zip((row["label"] for row in rows), cycle(PALETTE), strict=False))
+    cards = []
+    if scored:
+        points = [(row["label"], row["score"], colours[row["label"]]) for row in scored]
+        points += [(each["label"], {"mean": each["score"]}, GREY) for each in comparison["baselines"]]
+        scores = _intervals(points, axis(label(comparison["score_name"]), tickformat=".0%" if share else None))
+        cards += [
+            _curves(scored, colours, comparison["curve_name"]),
+            card("Final score", f"The mean, and {INTERVAL}.", scores),
+        ]
+    if rows:
+        cards.append(_table(scored + [row for row in rows if not row["score"]], comparison["baselines"], form))
+    if variances := comparison["variances"]:
+        points = [(each["label"], each["variance"], colours.get(each["label"], BLUE)) for each in variances]
+        picture = _intervals(points, axis(label(comparison["variance_name"]), type="log"))
+        caption = f"All at the same policy: lower is better. The mean, and {INTERVAL}."
+        cards.append(card("Noise in each estimate of the gradient", caption, picture, wide=True))
+    return Section("Comparison", name, tone, verdict, notes, figures, cards)
+
+
+def _story(scored: list[Json], form: str) -> tuple[Tone, list[str]]:
+    if not scored:
+        return "bad", ["No run gave a score."]
+    best, *others = scored
+    score, low = f"{best['score']['mean']:{form}}", best["score"]["low"]
+    tone: Tone = "good" if any(row["passed"] for row in scored) else "plain"
+    if not others:
+        return tone, [f"{best['label']} scored {score}, and passed in {best['passed']} of {best['runs']} runs."]
+    if tied := [row["label"] for row in others if f"{row['score']['mean']:{form}}" == score]:
+        return tone, [f"{', '.join([best['label'], *tied[:-1]])} and {tied[-1]} share the highest score, {score}."]
+    verdict = f"{best['label']} scored highest, with {score}"
+    if any(row["score"]["low"] is None for row in scored):
+        return tone, [f"{verdict}.", "One seed cannot tell a better method from a lucky run: compare with more."]
+    if near := [row["label"] for row in others if row["score"]["high"] >= low]:
+        return tone, [f"{verdict}, but not clearly.", f"Its 95% interval overlaps that of {', '.join(near)}."]
+    return tone, [f"{verdict}, and clearly.", "Its 95% interval lies above all the others."]
+
+
+def _curves(rows: list[Json], colours: dict[str, str], title: str) -> Html:
+    bands, lines = [], []
+    for index, row in enumerate(rows):
+        curve, name, colour = row["curve"], row["label"], colours[row["label"]]
+        group: Json = {"legendgroup": str(index)}
+        lines.append(line(curve["steps"], curve["mean"], name, colour, **group))
+        if curve["low"]:
+            steps, bounds = curve["steps"] + curve["steps"][::-1], curve["low"] + curve["high"][::-1]
+            fill = {"fill": "toself", "fillcolor": colour, "opacity": 0.13, "hoverinfo": "skip", "showlegend": False}
+            bands.append(line(steps, bounds, name, colour, width=0, **group) | fill)
+    picture = chart(bands + lines, 400, xaxis=axis("steps"), yaxis=axis(label(title)), showlegend=True)
+    return card("Learning curves", f"The mean, and {INTERVAL}. Click a name to hide its curve.", picture, wide=True)
+
+
+def _intervals(points: list[tuple[str, Json, str]], x_axis: Json) -> Html:
+    traces = []
+    for place, (name, each, colour) in enumerate(points):
+        if each.get("low") is not None:
+            traces.append(line([each["low"], each["high"]], [place, place], name, colour, hoverinfo="x"))
+        marker = {"color": colour, "size": 10}
+        traces.append(
+            {"x": numbers([each["mean"]]), "y": [place], "marker": marker, "mode": "markers", "hoverinfo": "x"}
+        )
+    names = {"tickvals": list(range(len(points))), "ticktext": [label(name) for name, _, _ in points]}
+    return chart(traces, 80 + 32 * len(points), xaxis=x_axis, yaxis=names | {"range": [len(points) - 0.5, -0.5]})
+
+
+def _table(rows: list[Json], baselines: list[Json], form: str) -> Html:
+    cells = [
+        (
+            row["label"],
+            f"{row['passed']} of {row['runs']}",
+            f"{row['score']['mean']:{form}}" if row["score"] else "diverged",
+            f"{row['seconds']:.1f} s",
+        )
+        for row in rows
+    ]
+    cells += [(each["label"], "yes" if each["passed"] else "no", f"{each['score']:{form}}", "") for each in baselines]
+    caption = "The time is the median of a run." + " The controllers without one need no training." * bool(baselines)
+    return card("Results", caption, table(("", "passed", "score", "time"), cells))

@@ -1,0 +1,89 @@
+"""The parts of a page. Text is escaped here and nowhere else, so whatever comes from a user's file stays text."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from html import escape
+from importlib.resources import files
+from string import Template
+from typing import Any, Literal, NewType
+
+from plotly.offline import get_plotlyjs
+
+Html = NewType("Html", str)
+Tone = Literal["good", "warn", "bad", "plain"]
+
+
+@dataclass(frozen=True)
+class Section:
+    """What a page shows of one file."""
+
+    kind: str
+    name: str
+    tone: Tone
+    verdict: str
+    notes: Sequence[str] = ()
+    figures: Mapping[str, str | None] = field(default_factory=dict)  # None is left out
+    cards: Sequence[Html] = ()
+
+
+def card(title: str, caption: str, *contents: Html, wide: bool = False) -> Html:
+    head = f"<h3>{escape(title)}</h3><p>{_prose(caption)}</p>"
+    return Html(f'<div class="card{" wide" * wide}">{head}{"".join(contents)}</div>')
+
+
+def beside(*contents: Html) -> Html:
+    return Html(f'<div class="beside">{"".join(contents)}</div>')
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Html:
+    def row(tag: str, cells: Sequence[object]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(str(cell))}</{tag}>' for cell in cells)}</tr>"
+
+    body = "".join(row("td", cells) for cells in rows)
+    return Html(f'<div class="scroll"><table>{row("th", header) if header else ""}{body}</table></div>')
+
+
+def widget(kind: str, data: Mapping[str, Any], inside: str = "") -> Html:
+    """An element that the page's script brings to life from `data`."""
+    text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return Html(f'<div class="{kind}"><script type="application/json">{text}</script>{inside}</div>')
+
+
+def asset(name: str) -> str:
+    return files("upright.report").joinpath(name).read_text(encoding="utf-8")
+
+
+def render(sections: Sequence[Section]) -> str:
+    contents = "".join(
+        f'<a class="{each.tone}" href="#file-{index}">{each.kind} <span>{escape(each.name)}</span></a>'
+        for index, each in enumerate(sections, 1)
+    )
+    return Template(asset("page.html")).substitute(
+        title=escape(", ".join(each.name for each in sections)),
+        style=asset("page.css"),
+        contents=contents if len(sections) > 1 else "",
+        sections="".join(_section(each, index) for index, each in enumerate(sections, 1)),
+        plotly=get_plotlyjs(),
+        script=asset("page.js") + asset("stage.js") + asset("replay.js"),
+    )
+
+
+def _section(section: Section, index: int) -> str:
+    notes = "".join(f"<p>{_prose(note)}</p>" for note in section.notes)
+    figures = "".join(
+        f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd></div>"
+        for label, value in section.figures.items()
+        if value is not None
+    )
+    return (
+        f'<section id="file-{index}"><div class="verdict {section.tone}">'
+        f"<small>{section.kind} · <span>{escape(section.name)}</span></small>"
+        f"<h2>{_prose(section.verdict)}</h2>{notes}</div>"
+        f'<dl>{figures}</dl><div class="cards">{"".join(section.cards)}</div></section>'
+    )
+
+
+def _prose(text: str) -> str:
+    return re.sub(r"`([\w -]+)`", r"<code>\1</code>", escape(text))

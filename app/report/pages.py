@@ -1,0 +1,121 @@
+"""From saved files to one page, or to an animation."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from upright.report.comparison import comparison_section
+from upright.report.fit import fit_section
+from upright.report.markup import Section, render
+from upright.report.policy import policy_section
+from upright.report.run import run_section
+from upright.report.timing import timing_section
+from upright.sim.errors import BadInput
+from upright.sim.files import PathLike, check_writable, read_text, write_atomically
+from upright.sim.log_reader import read_log
+from upright.sim.rig import Rig
+from upright.sim.rig_file import RigLike, load_rig
+
+if TYPE_CHECKING:
+    from upright.runtime.policy_file import PolicyFile
+
+MOST_FILES = 20
+RESULT_LIMIT_MB = 100
+FORMAT = 1  # of the JSON results
+RESULTS = {"fit": fit_section, "timing": timing_section, "comparison": comparison_section}
+SIGNATURE = b'content="Upright report"'  # near the start of each page and animation
+INSTEAD = {
+    ".toml": "give a rig file with --rig, and for its fit the .fit.json beside it",
+    ".checkpoint": "give the policy beside it, or the one that `upright export` makes of it",
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    output: Path
+    verdicts: list[str]  # one for each file shown
+
+
+def write_report(
+    files: PathLike | Sequence[PathLike], output: PathLike | None = None, *, rig: RigLike | None = None, **layout: Any
+) -> Report:
+    """Write one page about logs, policies and JSON results; or, to a name ending in .gif, an animation of one log.
+
+    Logs are drawn as `rig`, by default that of the policies given. `layout` is as for `read_log`. The output is by
+    default the first file's name with .html, and replaces nothing but an earlier report.
+    """
+    paths = [Path(files)] if isinstance(files, str) or not isinstance(files, Sequence) else [*map(Path, files)]
+    if not 1 <= len(paths) <= MOST_FILES:
+        raise BadInput(f"Give from 1 to {MOST_FILES} files, not {len(paths)}.")
+    for path in paths:
+        _check_input(path)
+    output = _checked_output(paths[0].with_suffix(".html") if output is None else Path(output))
+    policies = {path: _load_policy(path) for path in paths if path.suffix.lower() == ".onnx"}
+    logs = [path for path in paths if path not in policies and path.suffix.lower() != ".json"]
+    rigs = {policy.rig for policy in policies.values() if policy.rig}
+    log_rig = load_rig(rig) if rig is not None else rigs.pop() if len(rigs) == 1 else None
+    if output.suffix.lower() == ".gif":
+        return _write_animation(logs, output, log_rig, layout)
+
+    def section(path: Path) -> Section:
+        name = path.name if sum(other.name == path.name for other in paths) == 1 else str(path)
+        if path in logs:
+            return run_section(name, read_log(path, rig=log_rig, **layout), log_rig)
+        try:
+            return policy_section(name, policies[path]) if path in policies else _result_section(name, path)
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            raise BadInput(f"{path} is damaged, or is not as Upright saved it: make it again.") from error
+
+    sections = [section(path) for path in paths]
+    write_atomically(output, render(sections).encode(errors="replace"))  # a file's name need not be valid Unicode
+    return Report(output, [each.verdict for each in sections])
+
+
+def _check_input(path: Path) -> None:
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder: name the logs, policies or JSON results in it.")
+    if advice := INSTEAD.get(path.suffix.lower()):
+        raise BadInput(f"A report cannot be made of {path}: {advice}.")
+
+
+def _checked_output(output: Path) -> Path:
+    if output.suffix.lower() not in (".html", ".htm", ".gif"):
+        raise BadInput(f"A report's name ends in .html, or in .gif for an animation, and {output} does not.")
+    try:
+        with check_writable(output).open("rb") as file:
+            start = file.read(2000)
+    except FileNotFoundError:
+        return output
+    except OSError as error:
+        raise BadInput(f"Cannot write {output}: {error.strerror}.") from None
+    if start and SIGNATURE not in start:
+        raise BadInput(f"{output} already exists and is not a report: choose another name with -o.")
+    return output
+
+
+def _load_policy(path: Path) -> "PolicyFile":
+    from upright.runtime.policy_file import load_policy  # onnxruntime would double the time that other pages take
+
+    return load_policy(path)
+
+
+def _result_section(name: str, path: Path) -> Section:
+    result = json.loads(read_text(path, "result", RESULT_LIMIT_MB))
+    if not isinstance(result, dict) or result.get("kind") not in RESULTS:
+        raise BadInput(f"{path} is not one of the results that `upright identify`, `timing` and `compare` save.")
+    if result["format"] > FORMAT:
+        raise BadInput(f"{path} has format {result['format']}, which needs a newer Upright.")
+    return RESULTS[result["kind"]](name, result)
+
+
+def _write_animation(logs: list[Path], output: Path, rig: Rig | None, layout: dict[str, Any]) -> Report:
+    from upright.report.animation import animate
+
+    if len(logs) != 1:
+        raise BadInput(f"An animation is made of one log, not of {len(logs)}.")
+    if rig is None:
+        raise BadInput(f"{logs[0]} does not say whether its rig is a cart or rotary: add --rig, or the policy's file.")
+    data, verdict = animate(read_log(logs[0], rig=rig, **layout), rig, SIGNATURE)
+    return Report(write_atomically(output, data), [verdict])

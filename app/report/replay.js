@@ -1,0 +1,158 @@
+// A run's replay, and its plots over time with a cursor that follows it.
+
+const MOST_POINTS = 2400;
+const SIDES = { l: 64, r: 12 };
+
+function decode(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  return new Float32Array(bytes.buffer);
+}
+
+// The last row at or before a time.
+function rowAt(time, seconds) {
+  let [low, high] = [0, time.length - 1];
+  while (low < high) {
+    const middle = (low + high + 1) >> 1;
+    if (time[middle] <= seconds) low = middle;
+    else high = middle - 1;
+  }
+  return low;
+}
+
+// The points to draw of rows first..last: the lowest and highest of each group, and a gap at a jump beyond `jump`.
+function outline(time, values, first, last, jump = Infinity) {
+  const size = Math.ceil((2 * (last - first + 1)) / MOST_POINTS);
+  const points = { x: [], y: [] };
+  for (let start = first; start <= last; start += size) {
+    let [low, high] = [start, start];
+    for (let row = start; row < start + size && row <= last; row++) {
+      if (values[row] < values[low] || Number.isNaN(values[low])) low = row;
+      if (values[row] > values[high] || Number.isNaN(values[high])) high = row;
+    }
+    for (const row of new Set([Math.min(low, high), Math.max(low, high)])) {
+      if (size <= 2 && Math.abs(values[row] - points.y.at(-1)) > jump) {
+        points.x.push(null);
+        points.y.push(NaN);
+      }
+      points.x.push(time[row]);
+      points.y.push(values[row]);
+    }
+  }
+  return points;
+}
+
+function panelsOf(run, columns) {
+  const { rig, close_up_deg: close } = run;
+  const travel = rig?.travel ? [-rig.travel, rig.travel] : [];
+  return [
+    { title: "angle (°)", values: columns.angle, colour: "orange", jump: 180, axis: { range: [-190, 190], dtick: 180 } },
+    close && { title: "close up (°)", values: columns.angle, colour: "orange", jump: 180, axis: { range: [-close, close] } },
+    { title: `position (${rig?.unit ?? "m or rad"})`, values: columns.position, colour: "blue", limits: travel },
+    { title: "command", values: columns.command, colour: "green", shape: "hv", axis: { range: [-1.1, 1.1], dtick: 1 } },
+    columns.latency && { title: "latency (ms)", values: columns.latency, colour: "soft", axis: { rangemode: "tozero" } },
+    columns.missed && { title: "missed", values: columns.missed, colour: "red", shape: "vh", axis: { rangemode: "tozero", nticks: 3, tickformat: "d" } },
+  ].filter(Boolean);
+}
+
+function timeline(element, run, columns) {
+  const { time } = columns;
+  const panels = panelsOf(run, columns);
+  const end = time.at(-1) || 1;
+  const whole = [0, run.fault_s === null ? end : end * 1.01];
+  const rule = (name) => ({ type: "line", line: { color: colour(name), width: 1.5, dash: "dash" } });
+  const layout = {
+    height: 68 + 96 * panels.length,
+    margin: { ...SIDES, autoexpand: false },
+    hovermode: "x",
+    xaxis: { title: { text: "time (s)" }, anchor: `y${panels.length}`, range: whole, minallowed: 0, maxallowed: whole[1] },
+    shapes: [],
+  };
+  const points = ([from, to]) => {
+    const [first, last] = [rowAt(time, from), Math.min(rowAt(time, to) + 1, time.length - 1)];
+    return panels.map((panel) => outline(time, panel.values, first, last, panel.jump));
+  };
+  const traces = points(whole).map((trace, index) => {
+    const [panel, number] = [panels[index], index ? index + 1 : ""];
+    const top = 1 - index / panels.length;
+    const domain = [Math.max(top - 0.84 / panels.length, 0), top];
+    layout[`yaxis${number}`] = { title: { text: panel.title, font: { size: 11 } }, domain, fixedrange: true, nticks: 4, ...panel.axis };
+    for (const y of panel.limits ?? []) layout.shapes.push({ ...rule("grey"), xref: "paper", x0: 0, x1: 1, yref: `y${number}`, y0: y, y1: y });
+    const line = { color: colour(panel.colour), width: 1.5, shape: panel.shape, simplify: false };
+    return { ...trace, yaxis: `y${number}`, mode: "lines", line, hovertemplate: "%{y:.4~g}<extra></extra>" };
+  });
+  if (run.fault_s !== null) {
+    layout.shapes.push({ ...rule("red"), x0: run.fault_s, x1: run.fault_s, yref: "paper", y0: 0, y1: 1 });
+    layout.annotations = [{ text: "fault", x: run.fault_s, yref: "paper", y: 1, xanchor: "right", yanchor: "bottom", showarrow: false, font: { color: colour("red") } }];
+  }
+  element.style.height = `${layout.height}px`;
+  plot(element, traces, layout);
+  element.on("plotly_relayout", () => {
+    // Zooming in brings out rows that the outline had merged.
+    const shown = points(element.layout.xaxis.autorange ? whole : element.layout.xaxis.range);
+    Plotly.restyle(element, { x: shown.map((each) => each.x), y: shown.map((each) => each.y) });
+  });
+}
+
+function replay(element) {
+  const run = dataOf(element);
+  const columns = Object.fromEntries(Object.entries(run.columns).map(([name, text]) => [name, decode(text)]));
+  const [stage, readout, button, scrubber, speed, plots, cursor] =
+    ["svg", "output", "button", "input", "select", ".plots", ".cursor"].map((name) => element.querySelector(name));
+  const draw = stageOf(run.rig);
+  const end = columns.time.at(-1);
+  let [now, frame] = [0, null];
+
+  function show(seconds) {
+    scrubber.value = now = Math.min(Math.max(seconds, 0), end);
+    const row = rowAt(columns.time, now + 1e-6);
+    const [position, angle, command] = [columns.position[row], columns.angle[row], columns.command[row]];
+    stage.innerHTML = draw(position, (angle * Math.PI) / 180);
+    readout.innerHTML = Object.entries({
+      time: `${now.toFixed(2)} s`,
+      angle: `${angle.toFixed(1)}°`,
+      position: `${position.toFixed(3)} ${run.rig?.unit ?? ""}`,
+      command: Number.isNaN(command) ? "unknown" : command.toFixed(2),
+    }).map(([name, text]) => `<span><small>${name}</small>${text}</span>`).join("");
+    const [from, to] = plots.layout.xaxis.range;
+    cursor.hidden = now < from || now > to;
+    cursor.style.left = `calc(${SIDES.l}px + (100% - ${SIDES.l + SIDES.r}px) * ${(now - from) / (to - from)})`;
+  }
+
+  function pause() {
+    cancelAnimationFrame(frame);
+    frame = null;
+    button.textContent = "Play";
+  }
+
+  function play() {
+    let last = null;
+    const step = (clock) => {
+      // A hidden tab gets no frames, and must not leap ahead when it comes back.
+      show(now + Math.min((clock - (last ?? clock)) / 1000, 0.1) * speed.value);
+      last = clock;
+      if (now < end) frame = requestAnimationFrame(step);
+      else pause();
+    };
+    if (now >= end) show(0);
+    button.textContent = "Pause";
+    frame = requestAnimationFrame(step);
+  }
+
+  function seek(seconds) {
+    pause();
+    show(seconds);
+  }
+
+  timeline(plots, run, columns);
+  plots.on("plotly_click", (event) => seek(event.points[0].x));
+  plots.on("plotly_relayout", () => show(now));
+  scrubber.max = end;
+  scrubber.oninput = () => seek(scrubber.valueAsNumber);
+  button.onclick = () => (frame === null ? play() : pause());
+  show(0);
+  if (!matchMedia("(prefers-reduced-motion: reduce)").matches) play();
+}
+
+document.querySelectorAll(".replay").forEach(replay);
