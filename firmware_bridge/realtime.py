@@ -27,7 +27,7 @@ class Served:
 
 @contextlib.contextmanager
 def prompt_wakeups() -> Iterator[None]:
-    """Real-time priority where it is allowed, or a busy machine's delays in waking the rig would count as the host's."""
+    """Real-time priority where allowed, or a busy machine's delays in waking the rig would count as the host's."""
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(AttributeError, OSError):
             before = os.sched_getscheduler(0), os.sched_getparam(0)
@@ -52,7 +52,7 @@ def serve(rig: SimulatedRig, port: Port, faults: LinkFaults, done: Callable[[], 
         if port.connected and not connected:
             line.open()
         connected = port.connected
-        if line.next_s <= clock():
+        while line.next_s <= clock():  # at most one tick, as a late one puts off the next
             line.advance()
         if (data := line.to_host.take(clock())) and connected:
             port.write(data)
