@@ -67,8 +67,8 @@ def summary(result: RunResult) -> str:
         return "The policy never took over."
     if score.balanced:
         verdict = (
-            f"The pole was up after {score.swing_up_s:.2f} s and stayed up for {score.held_s:.1f} s, "
-            f"steady to {score.rms_deg:.2f} degrees RMS."
+            f"The pole came up in {score.swing_up_s:.2f} s and stayed up for {score.held_s:.1f} s, "
+            f"at {score.rms_deg:.2f} degrees RMS."
         )
     elif result.ended == "fell":
         verdict = f"The pole fell after {score.seconds:.1f} s."

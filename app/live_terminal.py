@@ -3,6 +3,7 @@
 import os
 import select
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -63,6 +64,8 @@ class Screen:
 
     def say(self, message: str) -> None:
         """Print a line that stays, in place of the frame."""
+        if self.is_terminal:
+            message = textwrap.fill(message, max(self.size().columns - 1, 20), break_long_words=False)
         self._write("\x1b[J" * bool(self._height) + message + "\n")
         self._height = 0
 

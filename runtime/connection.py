@@ -113,6 +113,7 @@ class Connection:
     def configure(self, rig: Rig, limits: Limits | None = None, stiction: float = 0.9) -> None:
         """Send the rig's rate, directions and limits, as `make_config` has them. The zeros stay."""
         config = make_config(self.info, rig, limits, stiction)
+        self.directions_checked &= _directions(rig) == _directions(self.rig)
         self._zero_rad *= (self.rig.angle_direction or 1) * config.angle_direction
         self.rig = rig
         self._ask(config)
@@ -240,3 +241,7 @@ class Connection:
         if self._record:
             for sample in samples:
                 self._record(sample)
+
+
+def _directions(rig: Rig) -> tuple[int | None, ...]:
+    return rig.motor_direction, rig.position_direction, rig.angle_direction

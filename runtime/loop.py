@@ -7,7 +7,7 @@ import numpy as np
 
 from upright.runtime.connection import Connection, Sample
 from upright.runtime.policy_file import PolicyFile
-from upright.sim.errors import Failed
+from upright.sim.errors import BadInput, Failed
 from upright.sim.tick import ROW, push_window, start_window
 
 
@@ -51,7 +51,10 @@ class Controller(Window):
         self._binding.bind_input("obs", "cpu", 0, np.float32, self.obs.shape, self.obs.ctypes.data)
         self._binding.bind_output("action", "cpu", 0, np.float32, action.shape, action.ctypes.data)
         self._run = policy.session.run_with_iobinding
-        self.decide()  # the first run is slow, and a policy that is no good fails before anything moves
+        try:
+            self.decide()  # the first run is slow
+        except BadAction as error:
+            raise BadInput(str(error)) from None
 
     def decide(self) -> float:
         self._run(self._binding)

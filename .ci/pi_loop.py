@@ -1,0 +1,39 @@
+"""Run by .ci/pi inside the emulator, where no child process can be started and nothing runs at a Pi's speed."""
+
+import importlib.util
+import platform
+import sys
+import threading
+from contextlib import closing
+
+import upright
+from upright.firmware_bridge.lockstep import LockstepLink
+from upright.firmware_bridge.ports import PtyPort
+from upright.firmware_bridge.realtime import serve
+from upright.firmware_bridge.simulated_rig import Setup, SimulatedRig
+from upright.firmware_bridge.wire import LinkFaults
+from upright.live import summary
+
+assert platform.machine() == "aarch64"
+assert not any(map(importlib.util.find_spec, ("torch", "numba", "scipy", "onnx")))
+policy = upright.load_policy(sys.argv[1])
+
+# All that a real rig is put through: consent, directions, centre, zero, swing-up and balance.
+rig = SimulatedRig(policy.rig, Setup(claims_real=True, zeroed=False, wiring=(-1, 1, 1)))
+result = upright.run_policy(policy, LockstepLink(rig), seconds=15, confirm=lambda _: True, log="run.csv")
+assert result.ok and not rig.plant.touched_end_stop, result
+assert upright.score_run(upright.read_log("run.csv")).balanced
+print(f"On an emulated Cortex-A53: {summary(result).splitlines()[0]}")
+
+# And pyserial, with the real clock.
+with closing(PtyPort()) as port:
+    done = threading.Event()
+    server = threading.Thread(target=serve, args=(SimulatedRig(policy.rig), port, LinkFaults(), done.is_set))
+    server.start()
+    try:
+        timing = upright.measure_timing(policy, port.name, rate_hz=20, seconds=1)
+    finally:
+        done.set()
+        server.join()
+assert timing.missed < timing.ticks, timing
+print(f"Through a pty it answered {timing.ticks - timing.missed} of {timing.ticks} ticks.")
