@@ -22,7 +22,7 @@ from upright.train.rig_problem import RigProblem
 from upright.train.tasks.evaluate import RigScore
 from upright.train.tasks.task import Array
 from upright.train.trainer import one_torch_thread
-from upright.training import _policy_path as policy_path
+from upright.training import policy_path
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ def wrap_module(
             model = trace(deployed, obs.copy(), ("probs", "action") if softmax else ("action",))
         except RuntimeError as error:
             raise BadInput(f"torch cannot export this module to ONNX: {_first_line(error)}") from error
-        training = {"algo": "wrapped", "policy": type(module).__name__}
+        training: dict[str, Any] = {"algo": "wrapped", "policy": type(module).__name__}
+        training |= {"levels": commands.tolist()} if softmax else {}
 
         def file_with(score: dict[str, Any]) -> bytes:
             picked = action if softmax else "mean"

@@ -48,7 +48,7 @@ def test_a_policy_file_balances_it_and_the_drive_is_off_between_episodes(trained
 def test_a_fall_ends_a_balance_episode():
     with RigEnv(link := bench(), CART, "balance", discrete=True) as env:
         env.reset()
-        assert any(env.step(8)[2] for _ in range(50)) and not driving(link)
+        assert any(env.step(env.action_space.n - 1)[2] for _ in range(50)) and not driving(link)
 
 
 def test_its_reward_is_the_simulated_one():

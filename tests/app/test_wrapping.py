@@ -49,11 +49,11 @@ def test_a_command_is_clipped_and_the_module_is_left_training(tmp_path):
 
 
 def test_logits_probabilities_and_level_numbers_agree(tmp_path):
-    probs = linear(9, nn.Softmax(1))(torch.tensor(OBS)).detach().numpy()
-    for module in (linear(9), linear(9, nn.Softmax(1))):
+    probs = linear(len(LEVELS), nn.Softmax(1))(torch.tensor(OBS)).detach().numpy()
+    for module in (linear(len(LEVELS)), linear(len(LEVELS), nn.Softmax(1))):
         assert wrapped(module, tmp_path).act(OBS) == pytest.approx(probs @ LEVELS, abs=1e-5)
-    greedy = wrapped(linear(9, Apply(lambda x: x.argmax(1))), tmp_path)
-    assert np.array_equal(greedy.act(OBS), LEVELS[probs.argmax(1)])
+    greedy = wrapped(linear(len(LEVELS), Apply(lambda x: x.argmax(1))), tmp_path)
+    assert greedy.act(OBS) == pytest.approx(LEVELS[probs.argmax(1)], abs=1e-6)
     assert set(wrapped(linear(2), tmp_path, levels=[-0.5, 0.5], action="argmax").act(OBS)) <= {-0.5, 0.5}
 
 
@@ -68,7 +68,7 @@ def test_logits_probabilities_and_level_numbers_agree(tmp_path):
         (Apply(lambda x: x[:, -1, 1] * np.nan), upright.BadInput, "NaN"),
         (Apply(lambda x: torch.special.airy_ai(x[:, -1, 1])), upright.BadInput, "cannot export"),
         (nn.Linear(4, 2), upright.BadInput, r"float32 \[batch, \d+, 3\]"),
-        (linear(5), upright.BadInput, "9 `levels`"),
+        (linear(5), upright.BadInput, f"{len(LEVELS)} `levels`"),
         (len, upright.BadInput, "not a torch module"),
     ],
 )

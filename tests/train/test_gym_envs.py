@@ -51,7 +51,7 @@ def test_training_episodes_and_levels_are_those_of_train():
     envs = gymnasium.make_vec("upright/SwingUpDiscrete-v0", 8, rig="rotary", training=True, autoreset_mode="SameStep")
     problem = RigProblem(envs.rig, "swing-up")
     task, dice = problem.make_task(8, np.random.default_rng(5)), np.random.default_rng(0)
-    assert np.array_equal(envs.reset(seed=5)[0], task.obs) and np.array_equal(LEVELS, problem.levels)
+    assert np.array_equal(envs.reset(seed=5)[0], task.obs) and np.allclose(LEVELS, problem.levels.numpy())
     ends = 0
     for actions in dice.integers(len(LEVELS), size=(1000, 8)):
         step, (obs, rewards, terminated, truncated, info) = task.step(LEVELS[actions]), envs.step(actions)
@@ -91,7 +91,7 @@ def test_the_picture_shows_the_state(rig):
 
 @pytest.mark.parametrize(
     ("name", "action"),
-    [("Balance", [math.nan]), ("Balance", [0.1, 0.2]), *(("BalanceDiscrete", bad) for bad in (-1, 9, 0.5))],
+    [("Balance", [math.nan]), ("Balance", [0.1, 0.2]), *(("BalanceDiscrete", bad) for bad in (-1, len(LEVELS), 0.5))],
 )
 def test_a_bad_action_is_refused(name, action):
     env = gymnasium.make(f"upright/{name}-v0").unwrapped

@@ -21,7 +21,7 @@ from upright.train.tasks.task import Array
 
 EPISODE_S = 15.0
 Info = dict[str, Any]
-LEVELS = np.linspace(-1, 1, 9, dtype=np.float32) * abs(np.linspace(-1, 1, 9, dtype=np.float32))
+LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3
 
 
 def training_task(rig: Rig, task: str, size: int, rng: np.random.Generator) -> PendulumTask:
