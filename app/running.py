@@ -68,7 +68,7 @@ def measure_timing(
     policy = policy if isinstance(policy, PolicyFile) else load_policy(policy)
     rig, controller, seconds = rig_for(policy, rig), Controller(policy), _checked(seconds)
     if rate_hz is not None:
-        rig = rig_from_table(rig_to_table(rig) | {"rate_hz": rate_hz}, "the rate to time")
+        rig = rig_from_table(rig_to_table(rig) | {"rate_hz": rate_hz}, "--rate")
     if output is not None and check_writable(output).exists() and not _is_timing(Path(output)):
         raise BadInput(f"{output} already exists and is not a timing result: choose another name.")
     with connect(port, rig) as connection, _stoppable(connection, None):
