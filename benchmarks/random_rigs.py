@@ -10,6 +10,8 @@ from dataclasses import asdict, dataclass, replace
 
 import tomlkit
 
+from upright.firmware_bridge.lockstep import LockstepLink
+from upright.firmware_bridge.simulated_rig import Setup, SimulatedRig
 from upright.sim.equations import GRAVITY, State
 from upright.sim.measures import Measures, coefficients
 from upright.sim.mujoco_plant import Flaws, MujocoPlant
@@ -37,6 +39,23 @@ class DrawnRig:
         """A fresh one, hanging at rest in the centre unless given a state."""
         return MujocoPlant(self.bare, self.measures, self.flaws, state)
 
+    def link(self, **changes: object) -> LockstepLink:
+        """A fresh one as just switched on, behind the serial protocol. `changes` are to its `Setup`.
+
+        A third of those with end stops have limit switches, and stand anywhere. Their owners centre the rest by eye.
+        """
+        dice, flaws = random.Random(self.name), self.flaws
+        switches = dice.random() < 1 / 3 and math.isfinite(self.bare.travel)
+        setup = Setup(
+            wiring=self.wiring,
+            zeroed=False,
+            claims_real=True,
+            switches=switches,
+            position=dice.uniform(-1, 1) * (0.7 if switches else 0.02) * min(self.bare.travel, math.pi),
+            angle=math.pi - flaws.tilt_rad + dice.uniform(-1, 1) * flaws.pole_sticks_rad,
+        )
+        return LockstepLink(SimulatedRig(self.bare, replace(setup, **changes), lambda _, state: self.plant(state)))
+
 
 def draw_rigs(count: int, seed: int) -> list[DrawnRig]:
     """The four groups take turns. A longer list begins with the shorter."""
@@ -49,7 +68,7 @@ def draw_rig(index: int, seed: int) -> DrawnRig:
     length, rate_hz = spread(dice, 0.12, 0.8), dice.choice((50, 50, 80, 100, 100, 125, 200))
     while True:
         drawn = _draw(dice, f"{seed}-{index:02}-{kind}-{drive}", kind, drive, length, rate_hz)
-        if strong_enough(drawn.known):
+        if strong_enough(drawn.known) and _stays_put(drawn):
             return drawn
 
 
@@ -75,6 +94,21 @@ def pivot_acceleration_g(rig: Rig) -> float:
     swing = math.sqrt(model.pole_gravity)
     speed = min((model.drive_gain - model.drive_friction) / math.hypot(swing, model.drive_damping), model.max_speed)
     return speed * swing * model.pole_coupling / model.pole_gravity
+
+
+def _stays_put(drawn: DrawnRig) -> bool:
+    """An owner levels the base until the cart or arm no longer rolls away with the drive off."""
+    measures, flaws = drawn.measures, drawn.flaws
+    if not measures.motor_stall_torque_nm:
+        return True
+    pole = (measures.pole_mass_kg or 0) + measures.tip_mass_kg
+    weight = GRAVITY * (pole + (measures.cart_mass_kg or 0) + (measures.arm_mass_kg or 0) / 2)
+    torque = (
+        weight
+        * math.hypot(flaws.tilt_rad, flaws.side_tilt_rad)
+        * (measures.pulley_radius_m or measures.arm_length_m or 0)
+    )
+    return torque < flaws.friction * measures.motor_stall_torque_nm
 
 
 def spread(dice: random.Random, low: float, high: float) -> float:

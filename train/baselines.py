@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import solve_discrete_are
 
-from upright.sim.equations import Model, State, accelerations, advance, clip, pole_energy, wrap
+from upright.sim.equations import Model, State, advance, clip, pole_energy, wrap
 from upright.sim.guard import Limits, guard
+from upright.sim.inverse import command_for, force_for, friction_at
 from upright.sim.rig import Rig
 from upright.train.compiled import inlined, kernel
 
@@ -18,6 +19,9 @@ Array = NDArray[Any]
 CATCH_RAD = 0.45  # nearer to upright than this, the swing-up hands over to the LQR
 AT_REST = -1.995  # below this energy, the pumping law would never start
 STRAY_G = 0.03  # the accelerations that the Kalman filter expects the model to miss
+
+for _function in (command_for, force_for, friction_at):
+    inlined(_function)
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class Pumping(NamedTuple):
 def three_action_rule(rig: Rig) -> Baseline:
     """Push against the fall when the angle and its rate have the same sign, else do nothing."""
     model = rig.model()
-    push = _command_for(model, 0.5 * _gravity(model) + model.drive_friction)
+    push = command_for(model, 0.5 * _gravity(model) + model.drive_friction)
 
     def act(obs: Array) -> Array:
         angle = obs[:, 1, 1]
@@ -121,13 +125,6 @@ def _kalman_gains(rig: Rig, a: Array, b: Array, window: int) -> Array:
 
 
 @inlined
-def _command_for(model: Model, force: float) -> float:
-    """The command that gives this force, stepping over the dead band."""
-    share, band = force / model.drive_gain, model.drive_dead_band
-    return clip(share * (1 - band) + clip(4 * share, -band, band), -1.0, 1.0)
-
-
-@inlined
 def _predict(rows: Array, model: Model, period_s: float, corrections: Array) -> State:
     """The state at the next tick, by filtering a window through the equations."""
     speed, spin = (rows[1, 0] - rows[0, 0]) / period_s, (rows[1, 1] - rows[0, 1]) / period_s
@@ -152,7 +149,7 @@ def _predict(rows: Array, model: Model, period_s: float, corrections: Array) -> 
 def _commands(obs: Array, model: Model, limits: Limits, corrections: Array, feedback: Array, pumping: Pumping) -> Array:
     commands = np.empty(len(obs), np.float32)
     for index in range(len(obs)):
-        position, speed, angle, spin, drive = _predict(obs[index], model, limits.period_s, corrections)
+        position, speed, angle, spin, drive = state = _predict(obs[index], model, limits.period_s, corrections)
         angle, heading = wrap(angle), speed
         if abs(angle) < pumping.catch_rad:
             lean = feedback[2] * angle + feedback[3] * spin
@@ -162,10 +159,7 @@ def _commands(obs: Array, model: Model, limits: Limits, corrections: Array, feed
             energy = pole_energy(model.pole_gravity, cos, spin)
             push = 1.0 if energy < AT_REST else clip(pumping.urge * energy * spin * cos, -1.0, 1.0)
             wanted = pumping.most * push - pumping.stiffness * position - pumping.damping * speed
-            idle = accelerations(model, position, speed, angle, spin, 0.0, 0.0)[0]
-            force = (wanted - idle) / (accelerations(model, position, speed, angle, spin, 1.0, 0.0)[0] - idle)
+            force = force_for(model, state, wanted)
             heading += wanted * limits.period_s
-        creeping = 0.01 * math.sqrt(model.pole_gravity) / model.pole_coupling
-        force += model.drive_friction * clip(heading / creeping, -1.0, 1.0)
-        commands[index] = guard(limits, position, speed, _command_for(model, force))
+        commands[index] = guard(limits, position, speed, command_for(model, force + friction_at(model, heading)))
     return commands

@@ -1,0 +1,186 @@
+"""Calibrate, identify, train and run, on one connection, with each step's file kept in a folder."""
+
+import itertools
+import os
+import shlex
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from upright.calibration import calibrate_rig, check_simulable, rig_file_beside
+from upright.extras import MissingExtra, explain_missing_extras
+from upright.running import run_policy
+from upright.runtime.policy_file import load_policy
+from upright.runtime.ports import Port, connect
+from upright.runtime.preparing import Confirm
+from upright.runtime.run import RunResult
+from upright.runtime.status import Status
+from upright.sim.errors import BadInput
+from upright.sim.files import PathLike, check_writable
+from upright.sim.rig import Rig
+from upright.sim.rig_file import RigLike, load_rig
+
+LOG, FITTED, POLICY = "log.csv", "fitted.toml", "policy.onnx"
+RECORDED = rig_file_beside(Path(LOG)).name
+# What each step leaves, in order. Redoing a step makes all that follow it stale.
+LEAVES = {
+    "calibrate": (LOG, RECORDED),
+    "identify": (FITTED, "fitted.fit.json"),
+    "train": (POLICY, "policy.checkpoint"),
+}
+WARNING_S = 3.0
+
+
+@dataclass(frozen=True)
+class AutoResult:
+    folder: Path
+    steps: list[str]  # those that were done now, and not found done
+    computing_s: float = 0.0  # from the log to the policy
+    policy: Path | None = None
+    run_log: Path | None = None
+    run: RunResult | None = None
+    laptop_command: str = ""  # in place of the policy and the run, on an install that cannot train
+
+
+def run_auto(
+    rig: RigLike,
+    output: PathLike | None = None,
+    *,
+    port: Port = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    yes: bool = False,
+    confirm: Confirm | None = None,
+    stop: threading.Event | None = None,
+    on_message: Callable[[str], None] | None = None,
+    on_moving: Callable[[], None] | None = None,
+    on_progress: Callable[[Any], None] | None = None,
+    on_status: Callable[[Status], None] | None = None,
+) -> AutoResult:
+    """Take a rig from its six keys to a balanced pole, going on from what the folder `output` already holds.
+
+    The folder is by default `auto-NAME`, after the rig file. The rest is as for `calibrate_rig`, `train_policy` and
+    `run_policy`. Without the `train` extra it records, and returns the command to run on a laptop.
+    """
+    rig, say = load_rig(rig), on_message or (lambda _: None)
+    check_simulable(port, rig)
+    folder = check_writable(Path(f"auto-{Path(rig.name).stem}" if output is None else output, LOG)).parent
+    steps = _steps_left(folder, rig)
+    _set_aside(folder, steps, say)
+    if done := [step for step in LEAVES if step not in steps]:
+        say(f"Going on from the files in {folder}, without these steps: {', '.join(done)}.")
+
+    with ExitStack() as stack:
+        if "calibrate" in steps:
+            port = connection = stack.enter_context(connect(port, rig))
+            calibrate_rig(
+                rig, folder / LOG, port=port, yes=yes, confirm=confirm, stop=stop, on_message=say, on_moving=on_moving
+            )
+        started_s = time.perf_counter()
+        try:
+            with explain_missing_extras():
+                _compute(folder, steps, seed, say, on_progress)
+        except MissingExtra:
+            command = laptop_command(folder, _steps_left(folder, rig), seed)
+            return AutoResult(folder, [step for step in steps if step == "calibrate"], laptop_command=command)
+        computing_s = time.perf_counter() - started_s
+        if "calibrate" in steps and not connection.simulated:  # leave to move was given some while ago
+            say(f"The rig moves again in {WARNING_S:g} s: stand clear.")
+            connection.listen(WARNING_S)
+        run_log = _unused(folder, "run-{}.csv")
+        result = run_policy(
+            folder / POLICY,
+            port,
+            seconds=seconds,
+            log=run_log,
+            yes=yes or "calibrate" in steps,
+            confirm=confirm,
+            stop=stop,
+            on_status=on_status,
+            on_message=on_message,
+        )
+    return AutoResult(
+        folder, [*steps, "run"], computing_s, folder / POLICY, run_log if run_log.exists() else None, result
+    )
+
+
+def _compute(
+    folder: Path, steps: list[str], seed: int, say: Callable[[str], None], on_progress: Callable[[Any], None] | None
+) -> None:
+    if "identify" in steps:
+        from upright.identification import identify_rig
+
+        say("Fitting the dynamics, with the drive off.")
+        for note in identify_rig(folder / LOG, rig=folder / RECORDED, output=folder / FITTED).notes:
+            say(note)
+    if "train" in steps:
+        from upright.training import train_policy
+
+        say("Training a policy, with the drive off. The rig will then move again.")
+        try:
+            trained = train_policy(folder / FITTED, folder / POLICY, seed=seed, on_progress=on_progress)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"Interrupted. The same command goes on from the files in {folder}.") from None
+        say(f"In simulation, the policy {trained.summary}.")
+
+
+def _steps_left(folder: Path, rig: Rig) -> list[str]:
+    """The steps before the run that the folder does not hold. It may hold a laptop's policy without the fit."""
+    recorded, fitted = (load_rig(path) if (path := folder / name).exists() else None for name in (RECORDED, FITTED))
+    policy = load_policy(folder / POLICY) if (folder / POLICY).exists() else None
+    differs = {
+        RECORDED: recorded and _unwired(recorded) != _unwired(rig),
+        FITTED: fitted and _hardware(fitted) != _hardware(rig),
+        POLICY: policy and (policy.rig is None or _hardware(policy.rig) != _hardware(rig)),
+    }
+    if foreign := next(filter(differs.get, differs), None):
+        raise BadInput(
+            f"{folder / foreign} was made from another rig file than {rig.name} as it is now: "
+            "give another folder with -o, or move this one away."
+        )
+    if not (recorded and (folder / LOG).exists()):
+        return list(LEAVES)
+    if policy and policy.passed and policy.task == "swing-up" and fitted in (None, policy.rig):
+        return []
+    return ["train"] if fitted else ["identify", "train"]
+
+
+def _unwired(rig: Rig) -> Rig:
+    return replace(rig, motor_direction=None, position_direction=None, angle_direction=None)
+
+
+def _hardware(rig: Rig) -> Rig:
+    """What neither calibration nor a fit changes."""
+    return replace(_unwired(rig), dynamics=None, uncertainty={})
+
+
+def _set_aside(folder: Path, steps: list[str], say: Callable[[str], None]) -> None:
+    """Move away the files that these steps would replace: the last first, so an interruption leaves none stale."""
+    stale = [path for step in reversed(steps) for name in LEAVES[step] if (path := folder / name).exists()]
+    if stale:
+        earlier = _unused(folder, "earlier-{}")
+        earlier.mkdir()
+        for path in stale:
+            path.rename(earlier / path.name)
+        say(f"Moved {', '.join(path.name for path in stale)} to {earlier}, as unfinished or out of date.")
+
+
+def _unused(folder: Path, pattern: str) -> Path:
+    return next(path for number in itertools.count(1) if not (path := folder / pattern.format(number)).exists())
+
+
+def laptop_command(folder: Path, steps: list[str], seed: int) -> str:
+    commands = [["cd", str(folder) if folder.is_absolute() else f".{os.sep}{folder}"]]
+    if "identify" in steps:
+        commands.append(["upright", "identify", LOG, "--rig", RECORDED, "-o", FITTED])
+    commands.append(["upright", "train", "--rig", FITTED, *["--seed", str(seed)] * bool(seed), "-o", POLICY])
+    return " && ".join(map(shell_line, commands))
+
+
+def shell_line(words: list[str]) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

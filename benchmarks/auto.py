@@ -1,0 +1,152 @@
+"""From an unknown rig to a balanced pole: `run_auto` on drawn MuJoCo rigs, through the serial protocol in lock-step.
+
+Beside it runs energy swing-up with LQR, on the same fit, the same rig and the same protocol.
+"""
+
+import argparse
+import math
+import statistics
+import sys
+import tempfile
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from benchmarks.random_rigs import DrawnRig, draw_rigs
+from upright.auto import FITTED, LEAVES, run_auto
+from upright.firmware_bridge.lockstep import LockstepLink
+from upright.runtime.calibration_fit import as_log
+from upright.runtime.ports import connect
+from upright.runtime.preparing import get_leave, prepare
+from upright.sim.errors import UprightError
+from upright.sim.rig_file import load_rig
+from upright.sim.scores import RunScore, score_run
+from upright.sim.tick import ROW, push_window, start_window
+from upright.train.baselines import energy_swing_up
+
+UP_WITHIN_S, HELD_FOR_S = 10.0, 60.0
+IDLE_S = 20.0  # the rig's clock stands still while the host computes, so it is run on by this much
+
+
+@dataclass(frozen=True)
+class Outcome:
+    touched_end_stop: bool
+    score: RunScore | None = None
+    trouble: str = ""
+    computing_s: float = math.nan
+
+    @property
+    def succeeded(self) -> bool:
+        score = self.score
+        in_time = score and score.swing_up_s is not None and score.swing_up_s <= UP_WITHIN_S
+        return bool(in_time) and not (self.trouble or self.touched_end_stop)
+
+
+def try_auto(drawn: DrawnRig, folder: Path) -> Outcome:
+    link, idled = drawn.link(), []
+
+    def idle_once(_: object) -> None:
+        if not idled:
+            idled.append(link.sleep(IDLE_S))
+
+    for name in LEAVES["train"]:  # a kept folder gives its log and fit, and the policy is always trained anew
+        (folder / name).unlink(missing_ok=True)
+    try:
+        result = run_auto(
+            drawn.bare, folder, port=link, seconds=UP_WITHIN_S + HELD_FOR_S, confirm=_agree, on_progress=idle_once
+        )
+    except UprightError as error:
+        return Outcome(_touched(link), trouble=str(error))
+    assert result.run
+    return Outcome(_touched(link), result.run.score, result.run.advice, result.computing_s)
+
+
+def try_baseline(drawn: DrawnRig, folder: Path) -> Outcome:
+    link = drawn.link()
+    try:
+        rig = load_rig(folder / FITTED)
+        baseline = energy_swing_up(rig)
+        obs = np.zeros((1, baseline.window, ROW), np.float32)
+        with connect(link, rig) as connection:
+            get_leave(connection, _agree, yes=False)
+            prepare(connection, lambda _: None)
+            connection.arm()
+            samples = [connection.sample]
+            start_window(window := obs.reshape(-1).data, *samples[0][1:4])
+            while samples[-1].time_s - samples[0].time_s < UP_WITHIN_S + HELD_FOR_S:
+                samples.append(connection.step(float(baseline(obs)[0])))
+                push_window(window, *samples[-1][1:4])
+    except UprightError as error:
+        return Outcome(_touched(link), trouble=str(error))
+    return Outcome(_touched(link), score_run(as_log(samples)))
+
+
+def try_both(drawn: DrawnRig, folder: Path) -> tuple[Outcome, Outcome]:
+    outcomes = try_auto(drawn, folder / drawn.name), try_baseline(drawn, folder / drawn.name)
+    print(drawn.name, *(" ".join(figures([outcome])) for outcome in outcomes), sep=" | ", file=sys.stderr, flush=True)
+    return outcomes
+
+
+def figures(outcomes: list[Outcome]) -> list[str]:
+    """A row's cells. The medians are over the rigs that succeeded."""
+    good = [outcome for outcome in outcomes if outcome.succeeded]
+
+    def median(values: list[float], digits: int) -> str:
+        return f"{statistics.median(values):.{digits}f}" if values and math.isfinite(sum(values)) else "-"
+
+    return [
+        f"{len(good)}/{len(outcomes)}",
+        str(sum(outcome.touched_end_stop for outcome in outcomes)),
+        median([outcome.score.swing_up_s for outcome in good], 2),
+        median([outcome.score.rms_deg for outcome in good], 2),
+        median([outcome.score.command_change for outcome in good], 3),
+        median([outcome.computing_s for outcome in good], 1),
+    ]
+
+
+def _agree(_: str) -> bool:
+    return True
+
+
+def _touched(link: LockstepLink) -> bool:
+    link.sleep(3.0)  # it may still coast into one
+    return link.rig.plant.touched_end_stop
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rigs", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=0, help="of the draw")
+    parser.add_argument("--only", type=int, nargs="+", metavar="INDEX", help="just these of the drawn rigs")
+    parser.add_argument(
+        "--keep", type=Path, metavar="DIR", help="keep each rig's files here, and reuse its log and fit"
+    )
+    parser.add_argument("--jobs", type=int, default=2, help="rigs at a time, on a core each")
+    args = parser.parse_args()
+    rigs = [drawn for index, drawn in enumerate(draw_rigs(args.rigs, args.seed)) if index in (args.only or [index])]
+    with nullcontext(args.keep) if args.keep else tempfile.TemporaryDirectory() as folder:
+        results = Parallel(args.jobs)(delayed(try_both)(drawn, Path(folder)) for drawn in rigs)
+
+    print("| rigs | controller | succeeded | end stops | swing-up, s | RMS, ° | command change | log to policy, s |")
+    print("| --- " * 8 + "|")
+    for group in [*dict.fromkeys(drawn.group for drawn in rigs), "all"]:
+        for column, controller in enumerate(("`auto`", "energy and LQR")):
+            outcomes = [
+                pair[column] for drawn, pair in zip(rigs, results, strict=True) if group in (drawn.group, "all")
+            ]
+            print(f"| {group} | {controller} | {' | '.join(figures(outcomes))} |")
+    print()
+    for drawn, pair in zip(rigs, results, strict=True):
+        for controller, outcome in zip(("`auto`", "Energy and LQR"), pair, strict=True):
+            if not outcome.succeeded:
+                cause = (
+                    "It touched an end stop." if outcome.touched_end_stop else "The pole was not up for good in time."
+                )
+                print(f"- {controller} failed on {drawn.name}. {outcome.trouble or cause}")
+
+
+if __name__ == "__main__":
+    main()

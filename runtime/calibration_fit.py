@@ -1,0 +1,92 @@
+"""What the moves so far show: signs, dynamics good enough to set the guard by, and wrong encoder counts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from upright.runtime.connection import Sample
+from upright.sim.equations import GRAVITY, clip
+from upright.sim.errors import BadInput, Failed
+from upright.sim.log import Log
+from upright.sim.regression import (
+    PoleEstimate,
+    angle_counts_advice,
+    angle_reads,
+    estimate_drive,
+    estimate_pole,
+    position_counts_advice,
+    windows,
+)
+from upright.sim.rig import Dynamics, Rig
+
+CERTAIN = 5  # standard errors
+NOT_FOLLOWED = (
+    "The rig's movements do not follow the test moves: let the pole hang freely, check that the motor has power "
+    "and that both sensors are tight on their shafts, and watch them with `upright monitor`."
+)
+
+
+def as_log(samples: Sequence[Sample]) -> Log:
+    time, position, angle, command, tick = np.array([sample[:5] for sample in samples]).T
+    return Log(time, position, angle, command, tick)
+
+
+def glimpse_pole(samples: Sequence[Sample], rig: Rig) -> PoleEstimate | None:
+    """How the pole answers the position, in any signs and from any zero. None while the coupling's sign is in doubt."""
+    log = as_log(samples)
+    if (data := windows(replace(log, angle=log.angle - log.angle.mean() + math.pi))) is None:
+        return None
+    pole = estimate_pole(data, rig.kind == "rotary")
+    return pole if abs(pole.coupling) > CERTAIN * pole.coupling_error and abs(pole.zero) < 0.5 else None
+
+
+def rough_dynamics(samples: Sequence[Sample], rig: Rig, breakaway: float) -> Dynamics:
+    """From moves in the signs of the equations. `breakaway` is a command that is known to move the rig."""
+    if (data := windows(as_log(samples))) is None:
+        raise Failed(NOT_FOLLOWED)
+    pole = estimate_pole(data, rig.kind == "rotary")
+    drives = {band: estimate_drive(data, rig, pole, band) for band in np.linspace(0, 0.9 * breakaway, 8).tolist()}
+    band, drive = min(drives.items(), key=lambda pair: pair[1].unexplained)
+    if pole.coupling < CERTAIN * pole.coupling_error or drive.values[0] < CERTAIN * drive.errors[0]:
+        raise Failed(NOT_FOLLOWED)
+    dynamics = Dynamics(drive_gain=float(drive.values[0]), pole_gravity=pole.gravity, pole_coupling=pole.coupling)
+    if rig.drive == "stepper":
+        return dynamics
+    damping, friction, recoil = drive.values[1:].tolist()
+    return replace(
+        dynamics,
+        drive_damping=max(damping, 0.0),
+        drive_friction=max(friction, 0.0),
+        drive_recoil=clip(recoil, 0.0, 0.7 / pole.coupling),
+        drive_dead_band=band,
+        drive_lag_s=0.01,
+    )
+
+
+def check_counts(samples: Sequence[Sample], rig: Rig, factor: float) -> None:
+    """Refuse counts that these moves show to be wrong. The position's must be off by more than `factor`."""
+    if len(samples) < 3 or (data := windows(as_log(samples))) is None:
+        return
+    rotary = rig.kind == "rotary"
+    if (reads := angle_reads(data, rotary)) != 1:
+        raise _wrong_counts(rig, f"its {angle_counts_advice(rig, reads)}")
+    pole = estimate_pole(data, rotary)
+    if rotary:  # an arm's true speed shows in how it flings the pole outwards
+        least, most = pole.whirl - CERTAIN * pole.whirl_error, pole.whirl + CERTAIN * pole.whirl_error
+        if (least > factor**2 or most < factor**-2) and pole.whirl > 0:
+            raise _wrong_counts(rig, f"its {position_counts_advice(rig, pole.whirl**-0.5)}")
+    elif not 1 / factor < (reads := pole.gravity / GRAVITY / abs(pole.coupling)) < factor:  # on a cart, ρ = ω²/g
+        raise _wrong_counts(
+            rig,
+            f"its pole answers {1 / reads:.2g} times as strongly as a cart's can, so either `position_counts_per_unit` "
+            f"should be about {rig.position_counts_per_unit * reads:.0f} or `angle_counts_per_turn` about "
+            f"{rig.angle_counts_per_turn / reads:.0f}",
+        )
+
+
+def _wrong_counts(rig: Rig, finding: str) -> BadInput:
+    return BadInput(
+        f"The rig does not match {rig.name}: {finding}; an encoder gives four counts for each of its lines."
+    )

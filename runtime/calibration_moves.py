@@ -1,0 +1,131 @@
+"""The test moves on an armed rig. They are sized by its own constants, and rely on the guard for their bounds."""
+
+import math
+import random
+from collections import deque
+from collections.abc import Iterator
+
+from upright.runtime.connection import Connection
+from upright.sim.equations import Model, State, advance, clip, pole_energy
+from upright.sim.inverse import command_for, force_for, friction_at
+
+SPAN_S = 0.03  # over which speeds are taken
+
+
+class Moves:
+    """Make one just after arming. `model` need only be rough, and `room` is how far the guard lets the rig go."""
+
+    def __init__(self, connection: Connection, model: Model, room: float) -> None:
+        self.connection, self.model, self.room = connection, model, room
+        self.rate = math.sqrt(model.pole_gravity)  # ω
+        self.pace = self.rate / model.pole_coupling  # a sudden change of speed by this much spins the pole at ω
+        self.gravity = self.rate * self.pace  # the acceleration that moves the pivot at one g
+        self._dice = random.Random(0)
+        self._recent = deque([connection.sample], maxlen=math.ceil(SPAN_S * connection.rig.rate_hz) + 1)
+        self._step(0.0)
+
+    def record_all(self) -> None:
+        """About 30 s that show every coefficient, and end with the pole swinging gently near the centre."""
+        if dc := self.connection.rig.drive == "dc":
+            self.creep(6.0)
+        self.steps(8.0 if dc else 11.0, strongest=self._command_for(0.5 * self.gravity), swing_deg=50)
+        self.steps(5.0, strongest=1.0, swing_deg=80)
+        self.pump(7.0, swing_deg=105)
+        self.coast(2.5)
+        self.steps(3.0 if dc else 6.0, strongest=1.0, swing_deg=95)
+        self.settle(10.0, swing_deg=12)
+
+    def creep(self, seconds: float) -> None:
+        """Ramp slowly through the dead band and the friction, and back again, each way in turn."""
+        model, period_s = self.model, self.connection.rig.period_s
+        slope = 1.5 * self._command_for(model.drive_friction + 0.05 * self.gravity) * period_s
+        sign, level, rising = 1.0, 0.0, True
+        for state in self._ticks(seconds):
+            if sign * state.speed > 0.1 * self.pace or sign * state.position > self.room / 2 or level >= 1:
+                rising = False
+            level += slope if rising else -2 * slope
+            if level < -0.1 * slope / period_s:  # after a moment's rest
+                sign, level, rising = -math.copysign(1, state.position), 0.0, True
+            self._step(sign * clip(level, 0.0, 1.0))
+
+    def steps(self, seconds: float, strongest: float, swing_deg: float) -> None:
+        """Sharp steps of random sizes and lengths, with some coasting, that keep the swing under about `swing_deg`."""
+        dice, most_energy = self._dice, _energy(swing_deg)
+        top_speed = min(0.35 * math.radians(swing_deg) * self.pace, 1.5 * self.rate * self.room)
+        gentlest = self._command_for(self.model.drive_friction + 0.03 * self.gravity)
+        # No more than reaches the top speed in two ticks.
+        strongest = min(
+            strongest, self._command_for((0.5 * self.connection.rig.rate_hz + self.model.drive_damping) * top_speed)
+        )
+        command = until_s = 0.0
+        for state in self._ticks(seconds):
+            now_s, heading = self.connection.sample.time_s, state.position + state.speed / self.rate
+            if now_s >= until_s or command * state.speed > abs(command) * top_speed:
+                outward = heading / self.room + state.speed / top_speed
+                sign = -math.copysign(1, outward + dice.uniform(-0.6, 0.6))
+                command = sign * (gentlest + (strongest - gentlest) * min(dice.uniform(0, 1.2), 1) ** 2)
+                command *= not command or dice.random() > 0.2
+                until_s = now_s + dice.uniform(0.3, 1.2) / self.rate
+            if self._pole_energy(state) > most_energy:
+                self._shake(state, self._calming(state))
+            else:
+                self._step(command)
+
+    def pump(self, seconds: float, swing_deg: float) -> None:
+        """Swing the pole up to `swing_deg`, or for this long."""
+        for state in self._ticks(seconds):
+            if self._pole_energy(state) > _energy(swing_deg):
+                break
+            self._shake(state, -state.spin * math.cos(state.angle) / (0.1 * self.rate))
+
+    def coast(self, seconds: float) -> None:
+        """Let the pole swing freely. A stepper, which would run on, is stopped."""
+        stepper = self.connection.rig.drive == "stepper"
+        for state in self._ticks(seconds):
+            self._shake(state, 0.0) if stepper else self._step(0.0)
+
+    def settle(self, seconds: float, swing_deg: float) -> None:
+        """Take the swing down to `swing_deg`, and come to the centre."""
+        for state in self._ticks(seconds):
+            calm = self._pole_energy(state) < _energy(swing_deg)
+            if calm and abs(state.position) < 0.3 * self.room and abs(state.speed) < 0.1 * self.pace:
+                break
+            self._shake(state, 0.0 if calm else self._calming(state))
+
+    def _shake(self, state: State, share: float) -> None:
+        """Accelerate by this share of what the room allows, while drifting to the centre."""
+        model, centring = self.model, 0.3 * self.rate
+        most = min(0.4 * self.gravity, 0.6 * model.pole_gravity * self.room, 0.8 * model.drive_gain)
+        wanted = most * clip(share, -1, 1) - centring**2 * state.position - 1.6 * centring * state.speed
+        force = force_for(model, state, wanted) + friction_at(model, state.speed + wanted * SPAN_S)
+        self._step(self._command_for(force))
+
+    def _calming(self, state: State) -> float:
+        return state.spin * math.cos(state.angle) / (0.7 * self.rate)
+
+    def _command_for(self, force: float) -> float:
+        return command_for(self.model, force)
+
+    def _pole_energy(self, state: State) -> float:
+        """What the pole would have if the pivot stopped dead, which the guard may all but do."""
+        cos = math.cos(state.angle)
+        return pole_energy(self.model.pole_gravity, cos, state.spin + self.model.pole_coupling * cos * state.speed)
+
+    def _ticks(self, seconds: float) -> Iterator[State]:
+        """For this long, the state expected when the next command acts."""
+        until_s = self.connection.sample.time_s + seconds
+        while (now := self._recent[-1]).time_s < until_s:
+            before = self._recent[0]
+            span_s = now.time_s - before.time_s
+            speed, spin = (now.position - before.position) / span_s, (now.angle - before.angle) / span_s
+            middle = State(
+                (now.position + before.position) / 2, speed, (now.angle + before.angle) / 2, spin, now.command
+            )
+            yield advance(self.model, middle, now.command, span_s / 2 + self.connection.rig.period_s)
+
+    def _step(self, command: float) -> None:
+        self._recent.append(self.connection.step(command))
+
+
+def _energy(swing_deg: float) -> float:
+    return pole_energy(1.0, -math.cos(math.radians(swing_deg)), 0.0)

@@ -1,0 +1,24 @@
+"""The drive's equation backwards, for controllers that think in accelerations."""
+
+import math
+
+from upright.sim.equations import Model, State, accelerations, clip
+
+
+def force_for(model: Model, state: State, acceleration: float) -> float:
+    """The force that gives this q̈, leaving out dry friction. The equations are linear in it."""
+    idle = accelerations(model, state.position, state.speed, state.angle, state.spin, 0.0, 0.0)[0]
+    pushed = accelerations(model, state.position, state.speed, state.angle, state.spin, 1.0, 0.0)[0]
+    return (acceleration - idle) / (pushed - idle)
+
+
+def friction_at(model: Model, speed: float) -> float:
+    """The force that dry friction takes, eased near rest so that a noisy speed does not make it chatter."""
+    creeping = 0.01 * math.sqrt(model.pole_gravity) / model.pole_coupling
+    return model.drive_friction * clip(speed / creeping, -1.0, 1.0)
+
+
+def command_for(model: Model, force: float) -> float:
+    """The command that gives this force, with a steep ramp across the dead band."""
+    share, band = force / model.drive_gain, model.drive_dead_band
+    return clip(share * (1 - band) + clip(4 * share, -band, band), -1.0, 1.0)
