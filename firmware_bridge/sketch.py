@@ -45,12 +45,12 @@ def write_firmware(
         if value not in choices:
             raise BadInput(f"The {name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
     settings = {
-        "BOARD": f"BOARD_{board.upper()}",
-        "DRIVE": f"DRIVE_{drive.upper().replace('-', '_')}",
-        "ANGLE": f"ANGLE_{angle_sensor.upper()}",
+        "BOARD_LAYER": f"BOARD_{board.upper()}",
+        "DRIVE_TYPE": f"DRIVE_{drive.upper().replace('-', '_')}",
+        "ANGLE_SENSOR": f"ANGLE_{angle_sensor.upper()}",
         "LIMIT_SWITCHES": int(limit_switches),
         "EMERGENCY_STOP": int(emergency_stop),
-        "BAUD": int(baud),
+        "SERIAL_BAUD": int(baud),
     }
     folder = Path(output).resolve()
     sketch = Sketch(folder, folder / f"{folder.name}.ino", folder / "pins.h")

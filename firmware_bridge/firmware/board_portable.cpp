@@ -1,11 +1,11 @@
 // The board layer for any Arduino, on the standard calls alone. Copy it to start a faster one for your board.
 // Those calls offer no watchdog and no timers: PWM has the board's default frequency, and steps come from the loop.
 #include "pins.h"
-#if BOARD == BOARD_PORTABLE
+#if BOARD_LAYER == BOARD_PORTABLE
 
 #include "src/parts.h"
 
-#if ANGLE == ANGLE_AS5600
+#if ANGLE_SENSOR == ANGLE_AS5600
 #include <Wire.h>
 #endif
 
@@ -49,7 +49,7 @@ static bool start_encoder(Encoder &encoder, uint8_t a, uint8_t b, void (*changed
 
 static bool position_works = true, angle_works = true;
 
-#if ANGLE == ANGLE_AS5600
+#if ANGLE_SENSOR == ANGLE_AS5600
 static void start_magnet() {
   free_i2c_bus();
   Wire.begin();
@@ -72,8 +72,8 @@ static bool read_magnet() { return false; }
 #endif
 
 Sensors board_sense() {
-  if (ANGLE == ANGLE_AS5600) angle_works = read_magnet() || read_magnet();  // one retry, after noise on the bus
-  return {position.read(), ANGLE == ANGLE_AS5600 ? magnet_count : angle.read()};
+  if (ANGLE_SENSOR == ANGLE_AS5600) angle_works = read_magnet() || read_magnet();  // one retry, after noise on the bus
+  return {position.read(), ANGLE_SENSOR == ANGLE_AS5600 ? magnet_count : angle.read()};
 }
 
 bool board_bad_counts() { return position.has_skipped() | angle.has_skipped() | !position_works | !angle_works; }
@@ -122,7 +122,7 @@ void board_drive_steps(float from, float to, uint32_t period_us) {
 
 void board_drive_duty(int16_t duty) {
   int on = ((uint32_t)abs(duty) * 255 + 16384) >> 15;
-  if (DRIVE == DRIVE_PWM_DIR) {
+  if (DRIVE_TYPE == DRIVE_PWM_DIR) {
     digitalWrite(PIN_DRIVE_B, duty >= 0);
     analogWrite(PIN_DRIVE_A, on);
   } else {  // between pulses both inputs are high, which brakes on every bridge and keeps the force linear
@@ -136,7 +136,7 @@ void board_drive_off(bool hold) {
   digitalWrite(PIN_DRIVE_ENABLE, STEPPER && hold ? DRIVE_ENABLED : !DRIVE_ENABLED);
   stepping = false;
   if (!STEPPER) analogWrite(PIN_DRIVE_A, 0);
-  if (DRIVE == DRIVE_TWO_PWM) analogWrite(PIN_DRIVE_B, 0);
+  if (DRIVE_TYPE == DRIVE_TWO_PWM) analogWrite(PIN_DRIVE_B, 0);
 }
 
 // ---- Start and background work
@@ -148,9 +148,9 @@ Abilities board_start() {
   if (EMERGENCY_STOP) pinMode(PIN_EMERGENCY_STOP, INPUT_PULLUP);
   delay(SETTLING_US / 1000);
   if (!STEPPER) position_works = start_encoder(position, PIN_POSITION_A, PIN_POSITION_B, position_changed);
-  if (ANGLE == ANGLE_AS5600) start_magnet();
+  if (ANGLE_SENSOR == ANGLE_AS5600) start_magnet();
   else angle_works = start_encoder(angle, PIN_ANGLE_A, PIN_ANGLE_B, angle_changed);
-  Serial.begin(BAUD);
+  Serial.begin(SERIAL_BAUD);
   return {FEATURES, ANGLE_BITS, MAX_RATE_HZ, STEPPER ? MAX_STEPS_PER_S : MAX_EDGES_PER_S};
 }
 

@@ -1,9 +1,9 @@
 // The board layer for an Uno or Nano, on the ATmega328P's own registers. Timer 1 makes the PWM or the steps.
 #include "pins.h"
-#if BOARD == BOARD_UNO
+#if BOARD_LAYER == BOARD_UNO
 
 #if !defined(__AVR_ATmega328P__) || F_CPU != 16000000
-#error "This is not a 16 MHz Uno or Nano: choose the right board, or set BOARD to BOARD_PORTABLE in pins.h."
+#error "This is not a 16 MHz Uno or Nano: choose the right board, or set BOARD_LAYER to BOARD_PORTABLE in pins.h."
 #endif
 
 #include <avr/sleep.h>
@@ -20,7 +20,7 @@
 
 const uint16_t PWM_TOP = F_CPU / 2 / PWM_HZ;
 const uint32_t STEP_CLOCK_HZ = 40000;  // at most one step each
-const uint16_t BAUD_DIVISOR = (F_CPU / 8 + BAUD / 2) / BAUD;
+const uint16_t BAUD_DIVISOR = (F_CPU / 8 + SERIAL_BAUD / 2) / SERIAL_BAUD;
 const uint32_t MAGNET_SILENCE_US = 5000;  // long enough for a retry after noise on the bus
 const uint16_t MAX_RATE_HZ = 400;
 const uint32_t MAX_EDGES_PER_S = 50000;
@@ -31,8 +31,9 @@ static_assert(PIN_POSITION_A >= 2 && PIN_POSITION_A <= 7 && PIN_POSITION_B >= 2 
 static_assert(PIN_ANGLE_A >= A0 && PIN_ANGLE_A <= A5 && PIN_ANGLE_B >= A0 && PIN_ANGLE_B <= A5,
               "The angle encoder needs two of pins A0 to A5.");
 static_assert(PWM_HZ >= 1000 && PWM_HZ <= 40000, "PWM_HZ must be from 1000 to 40000.");
-static_assert(BAUD <= 500000 && BAUD_DIVISOR * 8.0 * BAUD > 0.975 * F_CPU && BAUD_DIVISOR * 8.0 * BAUD < 1.025 * F_CPU,
-              "This board cannot keep that BAUD: use 500000, 250000 or 115200.");
+constexpr float BAUD_RATIO = F_CPU / 8.0 / BAUD_DIVISOR / SERIAL_BAUD;
+static_assert(SERIAL_BAUD <= 500000 && BAUD_RATIO > 0.975 && BAUD_RATIO < 1.025,
+              "This board cannot keep that SERIAL_BAUD: use 500000, 250000 or 115200.");
 
 // ---- Serial port. Arduino's own handlers are twice as long, and would hold up the encoders'.
 
@@ -70,12 +71,12 @@ static Encoder position, angle;
 static uint16_t magnet_count;
 static uint32_t magnet_heard_us;
 
-static INLINE uint8_t position_phase() {
+static IN_HANDLER uint8_t position_phase() {
   uint8_t pins = PIND;
   return Encoder::phase_of(pins & PIN_MASK(PIN_POSITION_A), pins & PIN_MASK(PIN_POSITION_B));
 }
 
-static INLINE uint8_t angle_phase() {
+static IN_HANDLER uint8_t angle_phase() {
   uint8_t pins = PINC;
   return Encoder::phase_of(pins & PIN_MASK(PIN_ANGLE_A), pins & PIN_MASK(PIN_ANGLE_B));
 }
@@ -110,10 +111,10 @@ static void poll_magnet() {
   }
 }
 
-Sensors board_sense() { return {position.read(), ANGLE == ANGLE_AS5600 ? magnet_count : angle.read()}; }
+Sensors board_sense() { return {position.read(), ANGLE_SENSOR == ANGLE_AS5600 ? magnet_count : angle.read()}; }
 
 bool board_bad_counts() {
-  bool silent = ANGLE == ANGLE_AS5600 && micros() - magnet_heard_us > MAGNET_SILENCE_US;
+  bool silent = ANGLE_SENSOR == ANGLE_AS5600 && micros() - magnet_heard_us > MAGNET_SILENCE_US;
   return position.has_skipped() | angle.has_skipped() | silent;
 }
 
@@ -128,10 +129,10 @@ uint8_t board_switches() {
 // In steps per turn of the step clock, where 2^31 is one.
 static volatile int32_t step_speed, step_acceleration;
 
-#if DRIVE == DRIVE_STEPPER
+#if DRIVE_TYPE == DRIVE_STEPPER
 // The handler that sends a step also counts it. Its arithmetic is the pulse's width.
 ISR(TIMER1_COMPA_vect) {
-  static uint16_t fraction;  // of a step, where 2^15 is one
+  static uint16_t fraction = 0x4000;  // of a step, where 2^15 is one
   static int8_t due;
   if (due) {
     WRITE(PIN_DRIVE_A, HIGH);
@@ -154,12 +155,13 @@ void board_drive_steps(float from, float to, uint32_t period_us) {
   noInterrupts();
   step_speed = speed, step_acceleration = acceleration;
   interrupts();
+  if (!TIMSK1) TIFR1 = _BV(OCF1A);  // or the first two turns could come too close for a driver
   TIMSK1 = _BV(OCIE1A);
 }
 
 void board_drive_duty(int16_t duty) {
   uint16_t on = ((uint32_t)abs(duty) * 2 * PWM_TOP + 32768) >> 16;
-  if (DRIVE == DRIVE_PWM_DIR) {
+  if (DRIVE_TYPE == DRIVE_PWM_DIR) {
     OCR1A = on;
     WRITE(PIN_DRIVE_B, duty >= 0);
     TCCR1A = _BV(WGM11) | _BV(COM1A1);
@@ -203,13 +205,13 @@ Abilities board_start() {
     pinMode(PIN_POSITION_A, INPUT_PULLUP), pinMode(PIN_POSITION_B, INPUT_PULLUP);
     PCMSK2 = PIN_MASK(PIN_POSITION_A) | PIN_MASK(PIN_POSITION_B);
   }
-  if (ANGLE == ANGLE_ENCODER) {
+  if (ANGLE_SENSOR == ANGLE_ENCODER) {
     pinMode(PIN_ANGLE_A, INPUT_PULLUP), pinMode(PIN_ANGLE_B, INPUT_PULLUP);
     PCMSK1 = PIN_MASK(PIN_ANGLE_A) | PIN_MASK(PIN_ANGLE_B);
   }
   TWBR = (F_CPU / 400000 - 16) / 2;
   for (uint32_t start_us = micros(); micros() - start_us < SETTLING_US;)
-    if (ANGLE == ANGLE_AS5600) poll_magnet();
+    if (ANGLE_SENSOR == ANGLE_AS5600) poll_magnet();
   position.phase = position_phase(), angle.phase = angle_phase();
   PCICR = _BV(PCIE1) | _BV(PCIE2);
 
@@ -222,8 +224,8 @@ Abilities board_start() {
 
 void board_poll(uint32_t idle_us) {
   wdt_reset();
-  if (ANGLE == ANGLE_AS5600) poll_magnet();
-  if (ANGLE == ANGLE_AS5600 || idle_us < 1200) return;  // the timer of micros() ends a sleep within 1024 µs
+  if (ANGLE_SENSOR == ANGLE_AS5600) poll_magnet();
+  if (ANGLE_SENSOR == ANGLE_AS5600 || idle_us < 1200) return;  // the timer of micros() ends a sleep within 1024 µs
   sleep_enable();
   cli();
   if (received.tail == received.head) asm volatile("sei\n\tsleep");  // no byte can slip in between these two

@@ -81,13 +81,12 @@ def test_a_bridge_gets_its_duty_and_brakes_between_pulses(board, drive, levels):
     host = connect(drive, board=board)
     chip = host.far_end.chip
     assert is_off(chip)
-    host.arm()
     for command, expected in levels.items():
-        host.tick(command)
+        host.arm().tick(command)
         assert (chip.level("drive_a"), chip.level("drive_b")) == pytest.approx(expected, abs=0.004)
         assert chip.level("enable") == 1
-    host.run(1.0, until_off=True)
-    assert is_off(chip)
+        host.run(1.0, until_off=True)
+        assert is_off(chip)
 
 
 @each_board

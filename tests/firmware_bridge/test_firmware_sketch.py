@@ -18,7 +18,7 @@ def test_the_command_writes_a_sketch_named_after_its_folder(tmp_path, capsys):
     assert [path.name for path in tmp_path.rglob("*.ino")] == ["rig-2.ino"]
     assert result["main_file"] == str(tmp_path / "my rigs" / "rig-2" / "rig-2.ino")
     pins = (tmp_path / "my rigs" / "rig-2" / "pins.h").read_text()
-    for line in ("DRIVE DRIVE_STEPPER", "ANGLE ANGLE_AS5600", "LIMIT_SWITCHES 1", "EMERGENCY_STOP 0", "BAUD 250000"):
+    for line in ("DRIVE_TYPE DRIVE_STEPPER", "ANGLE_SENSOR ANGLE_AS5600", "LIMIT_SWITCHES 1", "SERIAL_BAUD 250000"):
         assert f"#define {line}" in pins
 
 

@@ -6,12 +6,13 @@
 #include "../pins.h"
 #include "board.h"
 
-#define INLINE inline __attribute__((always_inline))  // a call would make an interrupt handler save every register
+// A call would make an interrupt handler save every register.
+#define IN_HANDLER inline __attribute__((always_inline))
 
-const bool STEPPER = DRIVE == DRIVE_STEPPER;
+const bool STEPPER = DRIVE_TYPE == DRIVE_STEPPER;
 const uint8_t FEATURES = (STEPPER ? FEATURE_STEPPER : 0) | (LIMIT_SWITCHES ? FEATURE_SWITCHES : 0) |
                          (EMERGENCY_STOP ? FEATURE_EMERGENCY_STOP : 0);
-const uint8_t ANGLE_BITS = ANGLE == ANGLE_AS5600 ? 12 : 32;
+const uint8_t ANGLE_BITS = ANGLE_SENSOR == ANGLE_AS5600 ? 12 : 32;
 const uint32_t SETTLING_US = 15000;  // after power comes, until the sensors can be believed
 
 struct Encoder {
@@ -20,10 +21,10 @@ struct Encoder {
   volatile uint8_t phase;
   uint32_t count;
 
-  static INLINE uint8_t phase_of(bool a, bool b) { return (b ? 3 : 0) ^ a; }
+  static IN_HANDLER uint8_t phase_of(bool a, bool b) { return (b ? 3 : 0) ^ a; }
 
   // From the interrupt handler. If both lines have changed, an edge was lost and its direction is unknown.
-  INLINE void change(uint8_t now) {
+  IN_HANDLER void change(uint8_t now) {
     uint8_t turned = (now - phase) & 3;
     phase = now;
     if (turned == 1) edges++;

@@ -1,52 +1,5 @@
-// An AVR in simavr, with encoders, a stepper driver, an AS5600 and a serial line on its pins. See chip.py.
-// simavr's own receiver queues 64 bytes and its I2C unit gives wrong statuses, so both are modelled here instead.
-#include <math.h>
-#include <simavr/avr_extint.h>
-#include <simavr/avr_ioport.h>
-#include <simavr/avr_timer.h>
-#include <simavr/avr_twi.h>
-#include <simavr/avr_uart.h>
-#include <simavr/sim_elf.h>
-#include <stdlib.h>
-#include <string.h>
-
-enum { POSITION_A, POSITION_B, ANGLE_A, ANGLE_B, STEP, DIRECTION, ENABLE, SDA, SCL, WIRES };
-enum { CLOCK_HZ = 16000000, LINE_SIZE = 65536 };
-enum { TWINT = 0x80, TWEA = 0x40, TWSTA = 0x20, TWSTO = 0x10, TWEN = 0x04 };
-#define NEVER UINT64_MAX
-
-typedef struct {  // shared with Python
-  uint64_t shortest_pulse, shortest_setup;
-  int64_t steps, overruns, resets, lowest_stack;
-  int64_t magnet_status, magnet_answers;
-} Meters;
-
-typedef struct {
-  double from, to;  // in counts, over this run
-  int64_t count;
-  uint64_t next_edge;
-} Shaft;
-
-typedef struct {
-  Meters meters;
-  avr_t *avr;
-  avr_uart_t *uart;
-  avr_twi_t *twi;
-  avr_io_t reset_hook;
-  struct { char port; uint8_t bit; } wires[WIRES];
-  uint8_t driven[26], levels[26];  // by port
-  Shaft shafts[2];
-  uint64_t start, end, step_rose, direction_changed;
-
-  uint32_t byte_cycles;
-  uint8_t line[LINE_SIZE], waiting[3], output[LINE_SIZE];
-  uint16_t line_head, line_tail, waiting_count, output_count;
-  uint64_t next_byte;
-
-  enum { IDLE, ADDRESSING, WRITING, READING, IGNORING } bus;
-  uint8_t pointer, status, held_clocks;
-  uint16_t raw_angle;
-} Chip;
+// The processor, its pins and the encoders.
+#include "chip.h"
 
 // ---- Pins
 
@@ -65,7 +18,7 @@ void chip_drive(Chip *chip, char port, int bit, int level) {
   avr_raise_irq(pin(chip, port, bit), level);
 }
 
-static void drive_wire(Chip *chip, int name, int level) {
+void drive_wire(Chip *chip, int name, int level) {
   if (chip->wires[name].port) chip_drive(chip, chip->wires[name].port, chip->wires[name].bit, level);
 }
 
@@ -118,111 +71,6 @@ void chip_jump(Chip *chip, int index, int64_t counts) {
   show_count(chip, index);
 }
 
-// ---- Serial line
-
-static uint8_t on_read_byte(avr_t *avr, avr_io_addr_t address, void *self) {
-  Chip *chip = self;
-  uint8_t byte = chip->waiting[0];
-  memmove(chip->waiting, chip->waiting + 1, 2);
-  avr_clear_interrupt(avr, &chip->uart->rxc);
-  avr_regbit_clear(avr, chip->uart->rxc.raised);
-  if (chip->waiting_count && --chip->waiting_count) avr_raise_interrupt(avr, &chip->uart->rxc);
-  return byte;
-}
-
-static int baud_matches(Chip *chip) {
-  avr_uart_t *uart = chip->uart;
-  int divisor = (avr_regbit_get(chip->avr, uart->ubrrh) << 8 | avr_regbit_get(chip->avr, uart->ubrrl)) + 1;
-  return fabs(divisor * (avr_regbit_get(chip->avr, uart->u2x) ? 80.0 : 160.0) / chip->byte_cycles - 1) < 0.03;
-}
-
-static void deliver_byte(Chip *chip) {
-  uint8_t byte = chip->line[chip->line_tail++];
-  chip->next_byte = chip->line_tail == chip->line_head ? NEVER : chip->next_byte + chip->byte_cycles;
-  if (!avr_regbit_get(chip->avr, chip->uart->rxen) || !baud_matches(chip)) return;
-  if (chip->waiting_count == 2) {  // the shift register holds a third only until the next start bit
-    chip->meters.overruns++;
-    return;
-  }
-  chip->waiting[chip->waiting_count++] = byte;
-  avr_raise_interrupt(chip->avr, &chip->uart->rxc);
-}
-
-static void on_sent_byte(avr_irq_t *irq, uint32_t byte, void *self) {
-  Chip *chip = self;
-  if (baud_matches(chip)) chip->output[chip->output_count++] = byte;
-}
-
-void chip_send(Chip *chip, const uint8_t *bytes, int length) {
-  if (length && chip->next_byte == NEVER) chip->next_byte = chip->avr->cycle + chip->byte_cycles;
-  while (length--) chip->line[chip->line_head++] = *bytes++;
-}
-
-int chip_receive(Chip *chip, uint8_t *bytes) {
-  int length = chip->output_count;
-  memcpy(bytes, chip->output, length);
-  chip->output_count = 0;
-  return length;
-}
-
-// ---- The I2C unit, with an AS5600 on its bus
-
-static avr_cycle_count_t finish_bus_step(avr_t *avr, avr_cycle_count_t when, void *self) {
-  Chip *chip = self;
-  avr_regbit_setto_raw(avr, chip->twi->twsr, chip->status);
-  avr_raise_interrupt(avr, &chip->twi->twi);
-  return 0;
-}
-
-static uint8_t read_register(Chip *chip) {
-  Shaft *shaft = &chip->shafts[1];
-  switch (chip->pointer++) {
-    case 0x0B: return chip->meters.magnet_status;
-    case 0x0C: return (chip->raw_angle = shaft->count & 4095) >> 8;
-    case 0x0D: return chip->raw_angle;
-    default: return 0;
-  }
-}
-
-static void on_bus_control(avr_t *avr, avr_io_addr_t address, uint8_t value, void *self) {
-  Chip *chip = self;
-  uint8_t *data = &avr->data[chip->twi->r_twdr];
-  int bits = 9;
-  if (value & TWINT || !(value & TWEN)) {
-    avr_clear_interrupt(avr, &chip->twi->twi);
-    avr_cycle_timer_cancel(avr, finish_bus_step, chip);
-    avr->data[address] = 0;
-  }
-  avr->data[address] = (avr->data[address] & TWINT) | (value & ~(TWINT | TWSTO));
-  if (value & TWSTO || !(value & TWEN)) chip->bus = IDLE;
-  if (!(value & TWINT) || !(value & TWEN) || chip->held_clocks) return;
-  if (value & TWSTA) {
-    chip->status = chip->bus == IDLE ? 0x08 : 0x10, chip->bus = ADDRESSING, bits = 2;
-  } else if (chip->bus == ADDRESSING) {
-    int answered = *data >> 1 == 0x36 && chip->meters.magnet_answers, reading = *data & 1;
-    chip->status = (reading ? 0x40 : 0x18) + (answered ? 0 : 8);
-    chip->bus = !answered ? IGNORING : reading ? READING : WRITING;
-  } else if (chip->bus == WRITING) {
-    chip->pointer = *data, chip->status = 0x28;
-  } else if (chip->bus == READING) {
-    *data = read_register(chip), chip->status = value & TWEA ? 0x50 : 0x58;
-  } else {
-    return;
-  }
-  avr_cycle_timer_register(avr, bits * (16 + 2 * avr->data[chip->twi->r_twbr]), finish_bus_step, chip);
-}
-
-// The sensor holds SDA low, as when it is interrupted in a byte, until it has had this many clocks.
-void chip_jam_bus(Chip *chip, int clocks) {
-  chip->held_clocks = clocks;
-  drive_wire(chip, SDA, !clocks);
-}
-
-static void on_clock(avr_irq_t *irq, uint32_t level, void *self) {
-  Chip *chip = self;
-  if (!level && irq->value && chip->held_clocks) chip_jam_bus(chip, chip->held_clocks - 1);
-}
-
 // ---- The processor
 
 static void skip_sleep(avr_t *avr, avr_cycle_count_t cycles) {}
@@ -252,7 +100,7 @@ static avr_cycle_count_t wake(avr_t *avr, avr_cycle_count_t when, void *self) { 
 
 static void keep_quiet(avr_t *avr, const int level, const char *format, va_list arguments) {}
 
-static void *find_unit(avr_t *avr, uint32_t ioctl) {
+void *find_unit(avr_t *avr, uint32_t ioctl) {
   avr_io_t *unit = avr->io_port;
   while (unit->irq_ioctl_get != ioctl) unit = unit->next;
   return unit;
@@ -278,12 +126,11 @@ Chip *chip_open(const char *elf, const char *model, int baud) {
     for (int index = 0; !strcmp(unit->kind, "timer") && index < AVR_TIMER_COMP_COUNT; index++)
       ((avr_timer_t *)unit)->comp[index].com_pin.reg = 0, unit->irq[TIMER_IRQ_OUT_COMP + index].hook = NULL;
 
-  chip->uart = find_unit(avr, AVR_IOCTL_UART_GETIRQ('0'));
-  chip->uart->flags = 0;
-  avr->io[AVR_DATA_TO_IO(chip->uart->r_udr)].r = (typeof(avr->io[0].r)){chip, on_read_byte};
-  avr_irq_register_notify(chip->uart->io.irq + UART_IRQ_OUTPUT, on_sent_byte, chip);
-  chip->twi = find_unit(avr, AVR_IOCTL_TWI_GETIRQ(0));
-  avr->io[AVR_DATA_TO_IO(chip->twi->r_twcr)].w = (typeof(avr->io[0].w)){chip, on_bus_control};
+  // simavr lacks the PWM mode that the Uno layer uses. In it, the chip captures no input over its TOP.
+  ((avr_timer_t *)find_unit(avr, AVR_IOCTL_TIMER_GETIRQ('1')))->wgm_op[10].top = avr_timer_wgm_reg_icr;
+
+  attach_serial(chip);
+  attach_magnet(chip);
   return chip;
 }
 

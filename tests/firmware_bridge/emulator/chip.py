@@ -59,9 +59,9 @@ class Meters(ctypes.Structure):
 @functools.cache
 def shim():
     toolchain.require(toolchain.SIMAVR)
-    source = Path(__file__).with_name("chip.c")
+    sources = (Path(__file__).with_name(name) for name in ("chip.c", "serial.c", "magnet.c"))
     flags = ("-O2", "-shared", "-fPIC", f"-I{toolchain.SIMAVR}", "-lsimavr", "-lelf")
-    library = ctypes.CDLL(toolchain.compile_for_host("chip.so", source, *flags))
+    library = ctypes.CDLL(toolchain.compile_for_host("chip.so", *sources, *flags))
     library.chip_open.restype, library.chip_open.argtypes = c_void_p, (c_char_p, c_char_p, c_int)
     for name, arguments in {
         "wire": (c_int, c_char, c_int),

@@ -20,7 +20,7 @@ bool board_bad_counts(void) { return bad_counts; }
 uint8_t board_switches(void) { return switches; }
 void board_drive_off(bool hold) { printf("off %d\n", hold && abilities.features & FEATURE_STEPPER); }
 void board_drive_duty(int16_t duty) { printf("duty %d\n", duty); }
-void board_drive_steps(float from, float to, uint32_t period_us) { printf("steps %.9g %.9g %u\n", from, to, period_us); }
+void board_drive_steps(float from, float to, uint32_t us) { printf("steps %.8g %.8g %u\n", from, to, us); }
 
 int16_t board_read(void) {
   uint8_t byte;
