@@ -1,0 +1,130 @@
+"""Training methods side by side, over settings and seeds."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from upright.comparison_jobs import Job, Json, plan
+from upright.comparison_summary import summarise
+from upright.comparison_workers import on_cores, on_ray
+from upright.report.pages import RESULT_LIMIT_MB, write_report
+from upright.sim.errors import BadInput
+from upright.sim.files import PathLike, check_writable, read_text, write_atomically
+from upright.sim.rig_file import RigLike, load_rig, rig_to_table
+from upright.train.tasks.evaluate import BAR
+from upright.train.trainer import new_record, one_torch_thread
+from upright.training import make_problem
+
+FORMAT = 1
+DEFAULT_METHODS = ("reinforce", "actor-critic", "trpo", "ppo")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The rows, variances and baselines are as in the saved file."""
+
+    output: Path
+    page: Path
+    steps: int  # the budget of each run
+    score_name: str
+    bar: float | None  # the score that passes, where the task has one
+    rows: list[Json]
+    variances: list[Json]
+    baselines: list[Json]
+    reused: int  # jobs whose results the file already held
+
+
+class Ended(NamedTuple):
+    done: int
+    total: int
+    job: str  # the one that has just ended; empty at the start
+
+
+def compare_methods(
+    rig: RigLike | None = None,
+    output: PathLike = "comparison.json",
+    *,
+    env: str | None = None,
+    task: str | None = None,
+    algos: str | Sequence[str] = DEFAULT_METHODS,
+    policies: str | Sequence[str] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seeds: int = 3,
+    steps: int | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    on_progress: Callable[[Ended], None] | None = None,
+) -> Comparison:
+    """Train each method, with each policy and each combination of `settings`, for `steps` on each of `seeds` seeds.
+
+    A setting's value is a list of those to compare, and applies to the methods that have it. `output` is saved after
+    each job, and a job whose result it already holds is not run again. `ray` is the address of a running cluster.
+    """
+    if (rig is None) == (env is None):
+        raise BadInput("Give either a rig or a Gymnasium environment to compare the methods on.")
+    if env is not None and task is not None:
+        raise BadInput("--task is for a rig: a Gymnasium environment is its own task.")
+    for name, count in (("methods", len(algos)), ("seeds", seeds), ("steps", steps), ("workers", workers)):
+        if count is not None and count < 1:
+            raise BadInput(f"The number of {name} must be positive, not {count}.")
+    output, report = Path(output), on_progress or (lambda _: None)
+    results = _saved_results(output)
+    problem = make_problem(None if rig is None else load_rig(rig), env or task or "swing-up")
+    steps = steps or new_record(problem, "ppo", None, 0, {}).settings["round_steps"]
+    with one_torch_thread():
+        jobs = plan(problem, _several(algos), _several(policies or None), settings or {}, seeds, steps)
+    header = {"kind": "comparison", "format": FORMAT, "task": problem.task, "steps": steps, "seeds": [*range(seeds)]}
+    header |= {"rig": problem.rig and rig_to_table(problem.rig), "rig_name": problem.rig and problem.rig.name}
+    header |= {"bar": getattr(problem, "bar", BAR)}
+    left = {job.key: job for job in jobs if job.key not in results}
+    reused = len(jobs) - len(left)
+
+    def save() -> Json:
+        """The results of other settings stay in `runs`, unshown, so that no work is lost."""
+        saved = header | {"complete": not left} | summarise(jobs, results) | {"runs": [*results.values()]}
+        write_atomically(output, json.dumps(saved, allow_nan=False) + "\n")
+        return saved
+
+    saved, page = save(), write_report(output).output  # now, so that a page that cannot be written costs no training
+    report(Ended(reused, len(jobs), ""))
+    if left:
+        todo = [*left.values()]
+        try:
+            with closing(on_cores(todo, workers) if ray is None else on_ray(todo, workers, ray)) as ended:
+                for result in ended:
+                    results[result["key"]], job = result, left.pop(result["key"])
+                    saved = save()
+                    report(Ended(len(jobs) - len(left), len(jobs), _described(job)))
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"Interrupted. The same command goes on from {output}.") from None
+        finally:
+            write_report(output)
+    shown = {name: saved[name] for name in ("score_name", "bar", "rows", "variances", "baselines")}
+    return Comparison(output, page, steps, reused=reused, **shown)
+
+
+def _saved_results(path: Path) -> dict[str, Json]:
+    if path.suffix.lower() != ".json":
+        raise BadInput(f"A comparison's name ends in .json, and {path} does not.")
+    if not (check_writable(path).exists() and (text := read_text(path, "comparison", RESULT_LIMIT_MB))):
+        return {}
+    try:
+        saved = json.loads(text)
+        if saved["kind"] == "comparison":
+            if saved["format"] > FORMAT:
+                raise BadInput(f"{path} has format {saved['format']}, which needs a newer Upright.")
+            return {result["key"]: result for result in saved["runs"]}
+    except (LookupError, RecursionError, TypeError, ValueError):
+        pass
+    raise BadInput(f"{path} already exists, and is damaged or not a comparison: choose another name with -o.")
+
+
+def _several(names: str | Sequence[str] | None) -> list[Any]:
+    return [names] if names is None or isinstance(names, str) else [*dict.fromkeys(names)]
+
+
+def _described(job: Job) -> str:
+    return job.label if job.kind == "baseline" else f"{job.label or 'variances'}, seed {job.seed}"

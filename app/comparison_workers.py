@@ -1,0 +1,65 @@
+"""Spreading a comparison's jobs over this machine's cores, or over a Ray cluster."""
+
+import os
+import signal
+import warnings
+from collections.abc import Generator, Sequence
+from concurrent.futures import BrokenExecutor
+from typing import Any
+
+import joblib
+
+from upright.comparison_jobs import Job, Json, perform
+from upright.sim.errors import BadInput, Failed, UprightError
+
+Results = Generator[Json, None, None]  # as they end; closing it stops the jobs that are left
+LOST = "A worker died, perhaps for want of memory. The same command goes on from the runs that had ended."
+
+
+def on_cores(jobs: Sequence[Job], workers: int | None) -> Results:
+    parallel = joblib.Parallel(
+        min(workers or joblib.cpu_count(), len(jobs)),
+        batch_size=1,
+        return_as="generator_unordered",
+        initializer=signal.signal,  # Ctrl-C is this process's to handle
+        initargs=(signal.SIGINT, signal.SIG_IGN),
+    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*(were cancelled|successfully executed but not used)", UserWarning)
+        try:
+            yield from parallel(joblib.delayed(perform)(job) for job in jobs)
+        except BrokenExecutor:
+            raise Failed(LOST) from None
+
+
+def on_ray(jobs: Sequence[Job], workers: int | None, address: str) -> Results:
+    """Join a running cluster. None is ever started, since a starting Ray asks cloud metadata services where it is."""
+    if address in ("", "local"):
+        raise BadInput("Give --ray the address of a running cluster, or `auto`; without it, this machine's cores work.")
+    # Or else Ray finds this machine's address by opening a socket to a public name server. Joining has no need of it.
+    os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    import ray
+
+    if joins := not ray.is_initialized():
+        try:
+            ray.init(address, logging_level="error", log_to_driver=False)
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            raise BadInput(f"Cannot join a Ray cluster at {address} from this machine: {cause}.") from None
+    remote, waiting, running = ray.remote(perform), list(reversed(jobs)), list[Any]()
+    try:
+        while waiting or running:
+            while waiting and len(running) < (workers or len(jobs)):
+                running.append(remote.remote(waiting.pop()))
+            (ended,), running = ray.wait(running)
+            yield ray.get(ended)
+    except ray.exceptions.RayTaskError as error:
+        raise error.cause if isinstance(error.cause, UprightError) else error from None
+    except ray.exceptions.RayError:
+        raise Failed(LOST) from None
+    finally:
+        for reference in running:
+            ray.cancel(reference, force=True)
+        if joins:
+            ray.shutdown()
