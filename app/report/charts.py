@@ -69,7 +69,8 @@ def latency_card(edges_s: ArrayLike, counts: ArrayLike, deadline_s: float) -> Ht
     steps = [step * 10.0**power for power in range(-3, 7) for step in (1, 2, 5)]
     return card(
         "Latency against the deadline",
-        "From the rig's tick to the arrival of its answer. A later answer is dropped, and the last command holds.",
+        "From the rig's tick to the arrival of its answer. A late answer is dropped, and the last command holds. "
+        "A tick that got no answer is a missed deadline too, but has no latency to show.",
         chart(
             [bars],
             280,

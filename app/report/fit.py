@@ -1,6 +1,7 @@
 """The page of a fit: its coefficients, and its predictions against what was measured."""
 
 import math
+from pathlib import PurePath
 
 import numpy as np
 
@@ -84,9 +85,9 @@ def _coefficients(coefficients: Json) -> Html:
 def _logs(logs: list[Json]) -> Html:
     rows = [
         (
-            f"{index}. {log['name']}",
+            f"{index}. {PurePath(log['name']).name}",
             f"{log['fitted_seconds']:.1f} of {log['seconds']:.1f} s",
-            "{:.2f}° ± {:.2f}°".format(*(math.degrees(log["angle_offset"][key]) for key in ("value", "error"))),
+            "{:z.2f}° ± {:.2f}°".format(*(math.degrees(log["angle_offset"][key]) for key in ("value", "error"))),
         )
         for index, log in enumerate(logs, 1)
     ]

@@ -111,8 +111,22 @@ def _delayed(act: Act, ticks: Array) -> Act:
     return delayed
 
 
-def margins_card(policy: PolicyFile) -> Html:
-    sweeps = sweep_policy(policy)
+def margins_sentence(sweeps: dict[str, Sweep]) -> str:
+    if any(each.outcomes[STEPS] != WORKS for each in sweeps.values()):
+        return "It is not reliable even on a rig that is exactly as its rig file says."
+    shares = [
+        (sweeps[key].last_good(way)[0] / sweeps[key].values[STEPS] - 1, key)
+        for key in ("drive_gain", "pole_gravity", "pole_coupling")
+        for way in (-1, 1)
+    ]
+    share, key = min(shares, key=lambda pair: abs(pair[0]))
+    delay_ms = 1e3 * sweeps[DELAY].last_good(1)[0]
+    return f"Of the three main coefficients, `{key}` has the least room: {share:+.0%}. " + (
+        f"It stands {delay_ms:.3g} ms of extra delay." if delay_ms else "It stands no extra delay."
+    )
+
+
+def margins_card(sweeps: dict[str, Sweep]) -> Html:
     cells = [
         [
             (outcome, f"{value:.3g}: {OUTCOMES[outcome]}") if math.isfinite(value) else (None, "")

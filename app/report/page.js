@@ -9,15 +9,21 @@ function plot(element, data, layout) {
   const template = {
     layout: {
       font: { family: "system-ui, sans-serif", size: 12, color: colour("soft") },
-      margin: { l: 56, r: 12, t: 24, b: 44 },
+      margin: { l: 56, r: 12, t: 24, b: 52 },
       xaxis: axis,
       yaxis: axis,
       showlegend: false,
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a finger scrolls the page
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
     },
   };
-  // Naming the buttons leaves out any that would send the chart to plotly's servers.
-  const config = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]] };
+  const config = {
+    responsive: true,
+    displaylogo: false,
+    displayModeBar: matchMedia("(hover: none)").matches ? false : "hover",
+    // Naming the buttons leaves out any that would send the chart to plotly's servers.
+    modeBarButtons: [["toImage", "zoom2d", "pan2d", "resetScale2d"]],
+  };
   return Plotly.newPlot(element, data, { ...layout, template }, config);
 }
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from upright.extras import MissingExtra, explain_missing_extras
-from upright.report.charts import BLUE, ORANGE, Json, axis, chart, figure, line, numbers
+from upright.report.charts import BLUE, INK, ORANGE, Json, axis, chart, figure, line, numbers
 from upright.report.markup import Html, Section, card, table
 from upright.sim.scores import Array
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from upright.runtime.policy_file import PolicyFile
 
 GRID = 81
-CLOSE_UP_RAD = 0.15
+CLOSE_UP_RAD = 0.07
 
 
 def policy_section(name: str, policy: "PolicyFile") -> Section:
@@ -32,11 +32,13 @@ def policy_section(name: str, policy: "PolicyFile") -> Section:
     if policy.rig:
         try:
             with explain_missing_extras():
-                from upright.report.margins import margins_card
+                from upright.report.margins import margins_card, margins_sentence, sweep_policy
         except MissingExtra as missing:
             notes.append(f"Left out: how far the rig can be off before the policy fails. {missing}")
         else:
-            cards.append(margins_card(policy))
+            sweeps = sweep_policy(policy)
+            notes.append(margins_sentence(sweeps))
+            cards.append(margins_card(sweeps))
     if training.get("curve"):
         cards.append(_learning_curve(training["curve"], "mean reward a step" if policy.rig else "mean return"))
     cards.append(_making(policy, training))
@@ -54,8 +56,8 @@ def _verdict(policy: "PolicyFile", score: Json) -> tuple[str, list[str]]:
         return f"{start}, with {result}, against a bar of {score['bar']:g}.", []
     does = "swings the pole up and holds it" if policy.task == "swing-up" else "holds the pole up"
     notes = [
-        f"The rigs were simulated copies of its {policy.rig.kind} rig. The pole was not held on {score['not_held']}, "
-        f"and the guard stepped in on {score['guarded']}."
+        f"Those were simulated copies of its {policy.rig.kind} rig. On {score['not_held']} it lost the pole, "
+        f"and on {score['guarded']} the guard stepped in."
     ]
     if not policy.passed:
         notes.append("It is kept for study: `upright run` refuses it on a real rig.")
@@ -67,12 +69,14 @@ def _maps(policy: "PolicyFile") -> list[Html]:
     if (view := _view(policy)) is None:
         return []
     command, omega, swings = view
-    caption = "With the cart or arm at rest in the centre, and no earlier command." if policy.rig else policy.task
+    caption = (
+        "With the cart or arm at rest in the centre, and no earlier command." if policy.rig else "With all else at 0."
+    )
     near = card("Command near upright", caption, _map(command, CLOSE_UP_RAD, CLOSE_UP_RAD * omega), wide=not swings)
     if not swings:
         return [near]
     rise = np.linspace(-math.pi, math.pi, GRID)
-    path = line(np.degrees(rise), np.degrees(-2 * omega * np.sin(rise / 2)), "", "#1c2430", width=1, hoverinfo="skip")
+    path = line(np.degrees(rise), np.degrees(-2 * omega * np.sin(rise / 2)), "", INK, width=1, hoverinfo="skip")
     caption = "Along the line, a free pole would coast to the top and stop there."
     return [card("Command over the whole swing", caption, _map(command, math.pi, 2.4 * omega, path)), near]
 
@@ -129,7 +133,7 @@ def _making(policy: "PolicyFile", training: Json) -> Html:
         facts["rig"] = f"{rig.drive} {rig.kind}, {rig.rate_hz:g} Hz, ±{rig.travel:g} {rig.unit}"
     facts |= {"action": policy.metadata.get("action")} | {key: training.get(key) for key in ("policy", "seed")}
     settings = ", ".join(
-        f"{key} = {f'{value:g}' if isinstance(value, float) else value}"
+        f"{key}={f'{value:g}' if isinstance(value, float) else value}"
         for key, value in training.get("settings", {}).items()
     )
     rows = [(key, value) for key, value in (facts | {"settings": settings or None}).items() if value is not None]

@@ -52,7 +52,7 @@ function panelsOf(run, columns) {
     { title: `position (${rig?.unit ?? "m or rad"})`, values: columns.position, colour: "blue", limits: travel },
     { title: "command", values: columns.command, colour: "green", shape: "hv", axis: { range: [-1.1, 1.1], dtick: 1 } },
     columns.latency && { title: "latency (ms)", values: columns.latency, colour: "soft", axis: { rangemode: "tozero" } },
-    columns.missed && { title: "missed", values: columns.missed, colour: "red", shape: "vh", axis: { rangemode: "tozero", nticks: 3, tickformat: "d" } },
+    columns.missed && { title: "missed", values: columns.missed, colour: "red", shape: "vh", axis: { rangemode: "tozero", nticks: 2 } },
   ].filter(Boolean);
 }
 
@@ -63,7 +63,7 @@ function timeline(element, run, columns) {
   const whole = [0, run.fault_s === null ? end : end * 1.01];
   const rule = (name) => ({ type: "line", line: { color: colour(name), width: 1.5, dash: "dash" } });
   const layout = {
-    height: 68 + 96 * panels.length,
+    height: 76 + 100 * panels.length,
     margin: { ...SIDES, autoexpand: false },
     hovermode: "x",
     xaxis: { title: { text: "time (s)" }, anchor: `y${panels.length}`, range: whole, minallowed: 0, maxallowed: whole[1] },
@@ -75,8 +75,8 @@ function timeline(element, run, columns) {
   };
   const traces = points(whole).map((trace, index) => {
     const [panel, number] = [panels[index], index ? index + 1 : ""];
-    const top = 1 - index / panels.length;
-    const domain = [Math.max(top - 0.84 / panels.length, 0), top];
+    const below = panels.length - 1 - index;
+    const domain = [below, below + 0.8].map((height) => Math.min(height / (panels.length - 0.2), 1));
     layout[`yaxis${number}`] = { title: { text: panel.title, font: { size: 11 } }, domain, fixedrange: true, nticks: 4, ...panel.axis };
     for (const y of panel.limits ?? []) layout.shapes.push({ ...rule("grey"), xref: "paper", x0: 0, x1: 1, yref: `y${number}`, y0: y, y1: y });
     const line = { color: colour(panel.colour), width: 1.5, shape: panel.shape, simplify: false };

@@ -27,7 +27,7 @@ def run_section(name: str, log: Log, rig: Rig | None) -> Section:
     tone, (verdict, *notes) = _story(score, time, lean, fault_s)
     latencies = {"median": score.latency_median_s, "p99": score.latency_p99_s, "worst": score.latency_worst_s}
     figures = {
-        "Swing-up": figure(score.swing_up_s or None, "{:.2f} s"),
+        "Up for good after": figure(score.swing_up_s or None, "{:.2f} s"),
         "Angle, RMS": figure(score.rms_deg, "{:.2f}°"),
         "Command change a tick": figure(score.command_change, "{:.3f}"),
         "Farthest from the centre": f"{score.farthest:.3g} {rig.unit if rig else ''}",
@@ -83,7 +83,7 @@ def _story(score: RunScore, time: Array, lean: Array, fault_s: float | None) -> 
     if fault_s is None:
         return tone, story
     advice = [ADVICE[score.fault]] if score.fault in ADVICE else []
-    return "bad", [f"A fault stopped the rig at {fault_s:.2f} s: {score.fault}.", *advice, *story]
+    return "bad", [f"A fault stopped the rig at {fault_s:.2f} s: {score.fault}.", *advice, " ".join(story)]
 
 
 def _lasting(seconds: float) -> str:

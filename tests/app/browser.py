@@ -71,7 +71,8 @@ class Browser:
     def _receive(self):
         while b"\0" not in self._unread:
             assert select.select([self.process.stdout], [], [], PATIENCE_S)[0], "Chromium does not answer"
-            assert (data := self.process.stdout.read(1 << 20)), "Chromium has quit"
+            data = self.process.stdout.read(1 << 20)
+            assert data, "Chromium has quit"
             self._unread += data
         text, _, self._unread = self._unread.partition(b"\0")
         self.events.append(json.loads(text))
