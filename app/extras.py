@@ -7,11 +7,12 @@ from upright.sim.errors import BadInput
 
 EXTRA_OF = {
     **dict.fromkeys(("torch", "numba", "llvmlite", "scipy", "gymnasium", "onnx", "safetensors", "joblib"), "train"),
-    "PIL": "train",
+    "PIL": "report",
     "plotly": "report",
     "pymoo": "search",
     "optuna": "search",
     "mujoco": "mujoco",
+    "imageio": "mujoco",
     "ray": "cluster",
 }
 

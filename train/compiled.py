@@ -17,7 +17,7 @@ from typing import Any
 import numba
 from numba.extending import overload, register_jitable
 
-from upright.sim import equations, guard, tick
+from upright.sim import equations, guard, inverse, tick
 
 # Not "nnan" or "ninf": a travel and a speed limit may be infinite, and a NaN must show.
 OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "error_model": "numpy"}
@@ -26,7 +26,7 @@ OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "
 @functools.cache
 def cache_folder(package: Path) -> Path:
     """For the kernels of one folder, which may draw on each other, on this file and on the model."""
-    sources = [Path(inspect.getfile(module)) for module in (equations, guard, tick)] + [Path(__file__)]
+    sources = [Path(inspect.getfile(module)) for module in (equations, guard, inverse, tick)] + [Path(__file__)]
     sources += [
         path for path in sorted(package.glob("*.py")) if re.search(rb"@(kernel|inlined|intrinsic)", path.read_bytes())
     ]

@@ -18,7 +18,7 @@ from upright.train.tasks.scales import scales_of
 from upright.train.tasks.task import Array
 
 SAMPLES = 4096
-FINE = X.get("FINE", 0.12)  # rad: the range of the features that resolve small errors near the top
+FINE = 0.07  # rad: the range of the features that resolve small errors near the top
 
 
 class WindowFeatures(nn.Module):
@@ -37,7 +37,7 @@ class WindowFeatures(nn.Module):
             (2 * position, 0, 4),
             (speed * scales.speed / min(scales.top_speed, scales.speed, scales.reach * scales.omega) * 2, 0, 6),
             (spin / 1.5, 0, 4),
-            (command, 0, 1),
+            (command * X.get("grav", 10), 0, 2),
             (sin * 1.5, 0, 2),
             (cos, 0, 1),
             (spin_cos, 0, 4),
@@ -48,7 +48,6 @@ class WindowFeatures(nn.Module):
             (spin / FINE, 0, 1.5),
             (speed / FINE, 0, 1.5),
             (speed / FINE * X.get("sgn", 15), 0, 0.5),  # dry friction's sign
-            (command / min(gentle + scales.sticking, 1), 0, 1.5),
         ]
         for name, values in zip(("mix", "shift", "bound"), zip(*rows, strict=True), strict=True):
             self.register_buffer(name, torch.tensor(np.array(values).T, dtype=torch.float32).contiguous())
@@ -59,11 +58,11 @@ class WindowFeatures(nn.Module):
         # Each quantity is a row over the batch, which keeps every operation on contiguous memory.
         window = obs.flatten(1).T
         angle = window[-2:-1]
-        terms = self.filter @ torch.cat([window, angle.sin()])
+        terms = self.filter @ torch.cat([window, window[1::3].sin()])
         state = terms[:5] + terms[5:] * angle.cos()
         angle, spin = state[:1], state[3:4]
-        cos = angle.cos()
-        raw = torch.cat([state[1:], angle.sin(), cos, spin * spin, spin * cos])
+        sin, cos = angle.sin(), angle.cos()
+        raw = torch.cat([state[1:4], state[4:] * sin, sin, cos, spin * spin, spin * cos])
         return torch.addmm(self.shift, raw.T, self.mix).clamp(-self.bound, self.bound)
 
 
@@ -71,13 +70,13 @@ def fit_filter(rig: Rig, window: int) -> Array:
     """Weights from a flat window and sin θ to (θ, position, speed, spin, command) in natural units: plain, then times cos θ."""
     scales, rng = scales_of(rig), np.random.default_rng(0)
     gentle = np.arange(SAMPLES) % 2 == 0
-    size = np.where(gentle, X.get("gentle", 0.02), 1.0)  # of the motion, in natural units
+    size = np.where(gentle, X.get("gentle", 0.1), 1.0)  # of the motion, in natural units
     position, speed, angle, spin = rng.uniform(-1, 1, (4, SAMPLES))
     models = draw_models(rig, SAMPLES, rng)
     angle = angle * np.where(gentle, size, math.pi)
     starts = starts_from(
         models,
-        angle_offset=0.0,  # a steady error is harmless, and must not be traded against noise
+        angle_offset=X.get("off", 0) * models[12],  # a steady error is harmless, and must not be traded against noise
         position=0.1 * scales.reach * position,
         speed=0.3 * min(scales.top_speed, scales.speed) * speed * np.minimum(5 * size, 1),
         angle=angle,
@@ -96,28 +95,29 @@ def fit_filter(rig: Rig, window: int) -> Array:
     kept &= task.field("age") == window + 1
 
     # The filter works on differences from the newest row, so that it is the same at every position.
-    relative = np.eye(3 * window + 1)
-    relative[:-1:3, -4] -= 1
-    relative[1:-1:3, -3] -= 1
-    relative[:-1:3] /= scales.length
-    relative[2:-1:3] *= scales.strength / scales.omega / 10
-    inputs = np.column_stack([obs.reshape(SAMPLES, -1), np.sin(obs[:, -1, 1])]) @ relative.T
+    relative = np.eye(4 * window)
+    relative[0 : 3 * window : 3, 3 * window - 3] -= 1
+    relative[1 : 3 * window : 3, 3 * window - 2] -= 1
+    relative[0 : 3 * window : 3] /= scales.length
+    relative[2 : 3 * window : 3] *= scales.strength / scales.omega / 10
+    inputs = np.column_stack([obs.reshape(SAMPLES, -1), np.sin(obs[:, :, 1])]) @ relative.T
     inputs = np.hstack([inputs, inputs * np.cos(obs[:, -1, 1:2])]) * (kept / size)[:, None]
     targets = (
         np.column_stack(
             [
-                task.field("angle") - angle_now,
+                task.field("angle") + task.field("angle_offset") - angle_now,
                 (task.field("position") - obs[:, -1, 0]) / scales.length,
                 task.field("speed") / scales.speed,
                 task.field("spin") / scales.omega,
+ (task.field("pole_gravity") / scales.omega**2 - 1) * np.sin(obs[:, -1, 1]),
             ]
         )
         * (kept / size)[:, None]
     )
     gram = inputs.T @ inputs + 1e-5 * SAMPLES * np.eye(inputs.shape[1])
     weights = np.zeros((2, 5, len(relative)))
-    weights[:, :4] = np.linalg.solve(gram, inputs.T @ targets).reshape(2, -1, 4).transpose(0, 2, 1) @ relative
-    weights[0, 0, -3] += 1
-    weights[0, 1, -4] += 1 / scales.length
-    weights[0, 4, -2] = 1
+    weights[:] = np.linalg.solve(gram, inputs.T @ targets).reshape(2, -1, 5).transpose(0, 2, 1) @ relative
+    weights[0, 0, 3 * window - 2] += 1
+    weights[0, 1, 3 * window - 3] += 1 / scales.length
+    if X.get("v"): print(((inputs@np.linalg.solve(gram, inputs.T @ targets)-targets)[1::2].std(0), targets[1::2].std(0), (inputs@np.linalg.solve(gram, inputs.T @ targets)-targets)[::2].std(0)))
     return weights.reshape(10, -1)

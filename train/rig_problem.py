@@ -11,11 +11,10 @@ from upright.train.features import WindowFeatures
 from upright.train.problem import Update, Verdict
 from upright.train.tasks.evaluate import HOLD_S, evaluate_rig
 from upright.train.tasks.feasibility import tightest_margin
-from upright.train.tasks.pendulum import TASKS, PendulumTask, Reward, training_starts
+from upright.train.tasks.pendulum import LEVELS, TASKS, PendulumTask, Reward, training_task
 from upright.train.tasks.scales import scales_of
 from upright.train.tasks.task import Act
 
-LEVELS = 9
 HORIZON_RAD = 20  # of the pole's free swing, over which rewards count
 SURE = 0.997  # 1000 rigs show this much about once in a hundred tries if the true share is 99%
 
@@ -28,8 +27,7 @@ class RigProblem:
             raise BadInput(f"The task must be {' or '.join(TASKS)}, not {task}.")
         self.rig: Any = rig
         self.task, self.reward, self.scales = task, reward, scales_of(rig)
-        even = torch.linspace(-1, 1, LEVELS)
-        self.levels = even * even.abs()  # closer near zero
+        self.levels = torch.tensor(LEVELS)
 
     def defaults(self, algo: str) -> dict[str, Any]:
         return {"discount": 1 - self.scales.omega * self.scales.repeat * self.rig.period_s / HORIZON_RAD}
@@ -38,11 +36,7 @@ class RigProblem:
         return WindowFeatures(self.rig, self.scales.window)
 
     def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> PendulumTask:
-        starts = training_starts(self.rig, self.task, 16 * max(size, 256), rng)
-        repeat = self.scales.repeat if held else 1
-        return PendulumTask(
-            self.rig, self.task, size, starts, window=self.scales.window, repeat=repeat, reward=self.reward
-        )
+        return training_task(self.rig, self.task, size, rng, held=held, reward=self.reward)
 
     def promising(self, update: Update) -> bool:
         return False  # a policy passes early, but is steady only once its learning rate has fallen

@@ -1,6 +1,7 @@
 """The `upright` command. Each subcommand is a module here with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -32,6 +33,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The status is 0 for done, 1 if it ran and failed, and 2 for bad input."""
     argv = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="upright", description="Swing up and balance a cart-pole or rotary pendulum.")
     parser.add_argument("--version", action="version", version=f"upright {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)

@@ -19,7 +19,7 @@ class Settings(common.Settings):
     rollout: int = setting(32, "steps of each environment between updates", 1, 100_000)
     epochs: int = setting(2, "passes over each rollout", 1, 1000)
     minibatches: int = setting(16, "gradient steps in each pass", 1, 10_000)
-    learning_rate: float = setting(0.006, "Adam's, at the start of a round", 0, 10)
+    learning_rate: float = setting(0.01, "Adam's, at the start of a round", 0, 10)
     clip: float = setting(0.2, "ε: how far from 1 a probability's ratio is worth moving")
     trace: float = setting(0.9, "λ of the generalised advantage", 0, 1)
     entropy: float = setting(0.01, "the weight of the entropy bonus, at the start of a round")

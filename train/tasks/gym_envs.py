@@ -14,19 +14,13 @@ from upright.sim.errors import BadInput
 from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
 from upright.train.tasks import kernels
-from upright.train.tasks.pendulum import TASKS, PendulumTask, training_starts, trial_starts
+from upright.train.tasks.pendulum import LEVELS, TASKS, PendulumTask, training_task, trial_starts
 from upright.train.tasks.randomise import draw_models
 from upright.train.tasks.scales import scales_of
 from upright.train.tasks.task import Array
 
 EPISODE_S = 15.0
 Info = dict[str, Any]
-LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3
-
-
-def training_task(rig: Rig, task: str, size: int, rng: np.random.Generator) -> PendulumTask:
-    scales, starts = scales_of(rig), training_starts(rig, task, 16 * max(size, 256), rng)
-    return PendulumTask(rig, task, size, starts, window=scales.window, repeat=scales.repeat)
 
 
 class Interface:

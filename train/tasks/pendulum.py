@@ -18,6 +18,7 @@ from upright.train.tasks.task import Array, Step
 X = json.loads(os.environ.get("UPX", "{}"))
 TASKS = ("swing-up", "balance")
 FALLEN_RAD = 0.5
+LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3  # the commands to choose from, closer near zero
 Reward = Callable[[State, Array], Array]  # from the true states and the commands, each field an array over the rigs
 
 
@@ -43,11 +44,11 @@ def training_starts(rig: Rig, task: str, count: int, rng: np.random.Generator) -
     """Hanging, near the top and anywhere between, so that each part of the task is met from the first update on."""
     scales = scales_of(rig)
     position, speed, lean, spin, push, anywhere = rng.uniform(-1, 1, (6, count))
-    share = X.get("share", [0.35, 0.3])
+    share = X.get("share", [0.2, 0.4])
     kind = np.digitize(rng.random(count), np.cumsum(share)) if task == "swing-up" else np.zeros(count, int)
     angle = np.choose(kind, [scales.lean * lean, math.pi + 0.1 * lean**3, math.pi * anywhere])
     swing = np.sqrt(2 * (1.3 - np.cos(angle)))  # up to a little more than the energy of an upright pole
-    life = X.get("life", 40) / (scales.omega * scales.repeat * rig.period_s) * rng.uniform(0.5, 1.5, count)
+    life = X.get("life", 30) / (scales.omega * scales.repeat * rig.period_s) * rng.uniform(0.5, 1.5, count)
     return starts_from(
         draw_models(rig, count, rng, X.get("spread", 1.1)),
         position=scales.reach * position * np.choose(kind, [0.4, 0.6 * position**2, 0.7]),
@@ -79,7 +80,7 @@ class PendulumTask:
             drive_recoil=rig.model().drive_recoil, pole_coupling=rig.model().pole_coupling
         )
         self.size, self.starts, self.next_start, self.reward = size, starts, 0, reward
-        c = X.get("caution", [0.85, 0.85])
+        c = X.get("caution", [0.85, 0.65])
         self.rules = Rules(
             limits=limits,
             caution=limits._replace(
@@ -96,7 +97,7 @@ class PendulumTask:
             w=tuple(
                 float(X.get(k, v))
                 for k, v in dict(
-                    up=0.5, energy=0.5, fine=0.5, finew=0.03, pos=0.3, ch=0.05, chup=0.2, strain=3, strain0=2, posup=0.3
+                    up=0.5, energy=0.5, fine=4, finew=0.01, pos=0.3, ch=0.02, chup=0.3, strain=3, strain0=2, posup=0.3, ex=1, exc=0
                 ).items()
             ),
         )
@@ -131,3 +132,12 @@ class PendulumTask:
     def field(self, name: str) -> Array:
         """One of FIELDS, for each rig."""
         return self.fleet.reshape(len(self.fleet), -1, LANES)[:, FIELDS.index(name)].reshape(-1)[: self.size]
+
+
+def training_task(
+    rig: Rig, task: str, size: int, rng: np.random.Generator, *, held: bool = True, reward: Reward | None = None
+) -> PendulumTask:
+    """The episodes of training. With `held`, a step lasts as many ticks as suits the pole's pace."""
+    scales, starts = scales_of(rig), training_starts(rig, task, 16 * max(size, 256), rng)
+    repeat = scales.repeat if held else 1
+    return PendulumTask(rig, task, size, starts, window=scales.window, repeat=repeat, reward=reward)
