@@ -2,10 +2,12 @@
 
 import os
 import signal
+import socket
 import warnings
 from collections.abc import Generator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any
+from urllib.parse import urlsplit
 
 import joblib
 
@@ -33,9 +35,9 @@ def on_cores(jobs: Sequence[Job], workers: int | None) -> Results:
 
 
 def on_ray(jobs: Sequence[Job], workers: int | None, address: str) -> Results:
-    """Join a running cluster. None is ever started, since a starting Ray asks cloud metadata services where it is."""
-    if address in ("", "local"):
-        raise BadInput("Give --ray the address of a running cluster, or `auto`; without it, this machine's cores work.")
+    """Join a running cluster. None is ever started, since a starting Ray contacts outside hosts unasked."""
+    if address != "auto" and ":" not in address:
+        raise BadInput(f"--ray takes the HOST:PORT of a running cluster, or `auto`, not `{address}`.")
     # Or else Ray finds this machine's address by opening a socket to a public name server. Joining has no need of it.
     os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
@@ -43,8 +45,11 @@ def on_ray(jobs: Sequence[Job], workers: int | None, address: str) -> Results:
 
     if joins := not ray.is_initialized():
         try:
+            if address != "auto":  # Ray itself would try a mistyped address for a quarter of an hour
+                place = urlsplit("//" + address.removeprefix("ray://"))
+                socket.create_connection((place.hostname, place.port or 0), timeout=10).close()
             ray.init(address, logging_level="error", log_to_driver=False)
-        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise BadInput(f"Cannot join a Ray cluster at {address} from this machine: {cause}.") from None
     remote, waiting, running = ray.remote(perform), list(reversed(jobs)), list[Any]()
