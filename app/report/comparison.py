@@ -2,7 +2,7 @@
 
 from itertools import cycle
 
-from upright.report.charts import BLUE, GREY, PALETTE, Json, axis, chart, label, line, numbers
+from upright.report.charts import BLUE, GREY, PALETTE, Json, axis, chart, figure, label, line, numbers
 from upright.report.markup import Html, Section, Tone, card, table
 
 INTERVAL = "the 95% interval over the seeds"
@@ -12,12 +12,13 @@ def comparison_section(name: str, comparison: Json) -> Section:
     rows, share = comparison["rows"], comparison["score_name"] == "success"
     form = ".1%" if share else ",.1f"
     scored = sorted((row for row in rows if row["score"]), key=lambda row: -row["score"]["mean"])
-    tone, (verdict, *notes) = _story(scored, form)
+    tone, (verdict, *notes) = _story(scored, form, "success" if share else "return")
     if not comparison["complete"]:
         tone, verdict = "warn", f"This comparison was interrupted. {verdict}"
     figures = {
         "Task": comparison["task"],
         "Rig": comparison["rig_name"],
+        "Score that passes": figure(comparison["bar"], f"{{:{form}}}"),
         "Steps a run": f"{comparison['steps']:,}",
         "Seeds": str(len(comparison["seeds"])),
     }
@@ -34,14 +35,14 @@ def comparison_section(name: str, comparison: Json) -> Section:
     if rows:
         cards.append(_table(scored + [row for row in rows if not row["score"]], comparison["baselines"], form))
     if variances := comparison["variances"]:
-        points = [(each["label"], each["variance"], colours.get(each["label"], BLUE)) for each in variances]
-        picture = _intervals(points, axis(label(comparison["variance_name"]), type="log"))
-        caption = f"All at the same policy: lower is better. The mean, and {INTERVAL}."
+        points = [(each["label"], each["variance"], BLUE) for each in variances]
+        picture = _intervals(points, axis("variance", type="log", nticks=5))
+        caption = f"The {comparison['variance_name']}: lower is better. The mean, and {INTERVAL}."
         cards.append(card("Noise in each estimate of the gradient", caption, picture, wide=True))
     return Section("Comparison", name, tone, verdict, notes, figures, cards)
 
 
-def _story(scored: list[Json], form: str) -> tuple[Tone, list[str]]:
+def _story(scored: list[Json], form: str, measure: str) -> tuple[Tone, list[str]]:
     if not scored:
         return "bad", ["No run gave a score."]
     best, *others = scored
@@ -51,12 +52,12 @@ def _story(scored: list[Json], form: str) -> tuple[Tone, list[str]]:
         return tone, [f"{best['label']} scored {score}, and passed in {best['passed']} of {best['runs']} runs."]
     if tied := [row["label"] for row in others if f"{row['score']['mean']:{form}}" == score]:
         return tone, [f"{', '.join([best['label'], *tied[:-1]])} and {tied[-1]} share the highest score, {score}."]
-    verdict = f"{best['label']} scored highest, with {score}"
+    verdict = f"{best['label']} scored highest, with a mean {measure} of {score}"
     if any(row["score"]["low"] is None for row in scored):
         return tone, [f"{verdict}.", "One seed cannot tell a better method from a lucky run: compare with more."]
     if near := [row["label"] for row in others if row["score"]["high"] >= low]:
-        return tone, [f"{verdict}, but not clearly.", f"Its 95% interval overlaps that of {', '.join(near)}."]
-    return tone, [f"{verdict}, and clearly.", "Its 95% interval lies above all the others."]
+        return tone, [f"{verdict}, but its lead may be luck.", f"Its 95% interval overlaps with {', '.join(near)}."]
+    return tone, [f"{verdict} and a clear lead.", "Its 95% interval lies above all the others."]
 
 
 def _curves(rows: list[Json], colours: dict[str, str], title: str) -> Html:
@@ -77,7 +78,8 @@ def _intervals(points: list[tuple[str, Json, str]], x_axis: Json) -> Html:
     traces = []
     for place, (name, each, colour) in enumerate(points):
         if each.get("low") is not None:
-            traces.append(line([each["low"], each["high"]], [place, place], name, colour, hoverinfo="x"))
+            ends = {"mode": "lines+markers", "marker": {"symbol": "line-ns-open"}, "hoverinfo": "x"}
+            traces.append(line([each["low"], each["high"]], [place, place], name, colour) | ends)
         marker = {"color": colour, "size": 10}
         traces.append(
             {"x": numbers([each["mean"]]), "y": [place], "marker": marker, "mode": "markers", "hoverinfo": "x"}
@@ -92,7 +94,7 @@ def _table(rows: list[Json], baselines: list[Json], form: str) -> Html:
             row["label"],
             f"{row['passed']} of {row['runs']}",
             f"{row['score']['mean']:{form}}" if row["score"] else "diverged",
-            f"{row['seconds']:.1f} s",
+            figure(row["seconds"], "{:.1f} s") or "",
         )
         for row in rows
     ]

@@ -73,7 +73,7 @@ def render(sections: Sequence[Section]) -> str:
 def _section(section: Section, index: int) -> str:
     notes = "".join(f"<p>{_prose(note)}</p>" for note in section.notes)
     figures = "".join(
-        f"<div><dt>{escape(label)}</dt><dd>{escape(value)}</dd></div>"
+        f"<div><dt>{escape(label)}</dt><dd>{escape(str(value))}</dd></div>"
         for label, value in section.figures.items()
         if value is not None
     )
@@ -86,4 +86,4 @@ def _section(section: Section, index: int) -> str:
 
 
 def _prose(text: str) -> str:
-    return re.sub(r"`([\w -]+)`", r"<code>\1</code>", escape(text))
+    return re.sub(r"`([\w -]+)`", r"<code>\1</code>", escape(str(text)))

@@ -70,7 +70,12 @@ def write_report(
 
     sections = [section(path) for path in paths]
     write_atomically(output, render(sections).encode(errors="replace"))  # a file's name need not be valid Unicode
-    return Report(output, [each.verdict for each in sections])
+    return Report(output, [_printable(each.verdict) for each in sections])
+
+
+def _printable(verdict: str) -> str:
+    """It may quote a file, whose control characters must not reach a terminal."""
+    return "".join(character if character.isprintable() else " " for character in str(verdict))
 
 
 def _check_input(path: Path) -> None:

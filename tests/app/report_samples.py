@@ -57,12 +57,12 @@ def comparison(scores, margin=0.05):
     def row(label, mean):
         curve = {"steps": [1, 2], "mean": [0, mean], "low": margin and [-1, 0], "high": margin and [1, 2]}
         scored = {"score": mean and interval(mean), "curve": mean and curve}
-        return {"label": label, "runs": 3, "passed": 2, "seconds": 1.5} | scored
+        return {"label": label, "runs": 3, "passed": 2, "seconds": mean and 1.5} | scored
 
     text = next(iter(scores), "")
     return {
         **{"kind": "comparison", "format": 1, "complete": True, "task": text, "rig_name": text, "steps": 1000},
-        **{"seeds": [0, 1, 2], "score_name": "success", "curve_name": text, "variance_name": text},
+        **{"seeds": [0, 1, 2], "score_name": "success", "bar": 0.99, "curve_name": text, "variance_name": text},
         "rows": [row(label, mean) for label, mean in scores.items()],
         "variances": [{"label": label, "variance": interval(10)} for label in scores],
         "baselines": [{"label": text, "passed": True, "score": 1.0}],

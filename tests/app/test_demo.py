@@ -81,3 +81,13 @@ def test_stopped_before_the_policy_takes_over_it_has_no_log(shortcuts, tmp_path)
     stop = threading.Event()
     result = upright.run_demo(output=tmp_path, stop=stop, on_trained=lambda _: stop.set())
     assert not result.run.ok and result.log is None and result.report.exists()
+
+
+def test_it_runs_through_a_real_serial_device(shortcuts, tmp_path, monkeypatch):
+    monkeypatch.setattr(demo, "run_policy", upright.run_policy)
+    stop = threading.Event()
+    result = upright.run_demo(output=tmp_path, stop=stop, on_status=lambda status: status.seconds > 0.5 and stop.set())
+    if result.run.fault in ("watchdog", "missed_deadlines", "link_lost"):
+        pytest.skip("this machine is too busy to run in real time")
+    assert result.run.ended == "stopped" and result.run.score.latency_median_s > 0
+    assert "Latency against the deadline" in result.report.read_text()

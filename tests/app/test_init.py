@@ -1,12 +1,15 @@
 import io
 import math
 import re
-from dataclasses import replace
+from dataclasses import fields, replace
+from pathlib import Path
 
 import pytest
 
 import upright
 from upright.cli import main
+from upright.sim.measures import Measures
+from upright.sim.rig import Dynamics, Rig
 from upright.sim.rig_file import PRESETS, edit_rig, parse_rig
 
 CART = "--kind cart --drive dc --travel 0.35 --position-counts 20000 --angle-counts 2400"
@@ -91,3 +94,9 @@ def test_a_file_is_never_replaced(tmp_path):
     before = (tmp_path / "rig.toml").read_text()
     assert main(["init", "--preset", "rotary"]) == 2
     assert (tmp_path / "rig.toml").read_text() == before
+
+
+def test_the_manual_lists_every_key_of_the_rig_file():
+    manual = (Path(__file__).parents[2] / "docs" / "formats.md").read_text(encoding="utf-8")
+    keys = [spec.name for table in (Rig, Dynamics, Measures) for spec in fields(table) if spec.metadata]
+    assert [key for key in keys if f"`{key}`" not in manual] == []

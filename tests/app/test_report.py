@@ -49,6 +49,10 @@ def test_a_fault_comes_first_with_its_advice(tmp_path):
     assert Fault.EMERGENCY_STOP.sentence in report.output.read_text()
 
 
+def test_control_characters_in_a_log_do_not_reach_the_terminal(tmp_path):
+    assert verdict(write_log(tmp_path / "run.csv", fault="\x1b[2Jodd")).endswith(":  [2Jodd.")
+
+
 def test_a_log_of_one_row_and_someone_elses_log_get_a_page(tmp_path):
     assert "never up" in verdict(write_log(tmp_path / "one.csv", seconds=0))
     (tmp_path / "theirs.txt").write_text("t;pot\n" + "".join(f"{ms};180,5\n" for ms in range(0, 3001, 10)))
@@ -78,9 +82,15 @@ def test_a_fits_verdict_follows_its_error(tmp_path, error, words):
 @pytest.mark.parametrize(
     ("result", "words"),
     [
-        (comparison({"a": 0.5, "b": 0.9, "c": None}), "b scored highest, with 90.0%, and clearly."),
-        (comparison({"a": 0.85, "b": 0.9}), "b scored highest, with 90.0%, but not clearly."),
-        (comparison({"a": 0.5, "b": 0.9}, margin=None), "b scored highest, with 90.0%."),
+        (
+            comparison({"a": 0.5, "b": 0.9, "c": None}),
+            "b scored highest, with a mean success of 90.0% and a clear lead.",
+        ),
+        (
+            comparison({"a": 0.85, "b": 0.9}),
+            "b scored highest, with a mean success of 90.0%, but its lead may be luck.",
+        ),
+        (comparison({"a": 0.5, "b": 0.9}, margin=None), "b scored highest, with a mean success of 90.0%."),
         (comparison({"a": 0.9, "b": 0.9}), "a and b share the highest score, 90.0%."),
         (comparison({"a": 0.9}), "a scored 90.0%, and passed in 2 of 3 runs."),
         (comparison({}) | {"complete": False}, "This comparison was interrupted. No run gave a score."),
