@@ -13,7 +13,7 @@ from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
 from upright.train.checkpoint import load_checkpoint, save_checkpoint
 from upright.train.problem import Problem, Verdict
-from upright.train.rig_episodes import RigProblem
+from upright.train.rig_problem import RigProblem
 from upright.train.tasks.feasibility import check_feasible
 from upright.train.tasks.pendulum import Reward
 from upright.train.tasks.task import harmless_id
@@ -182,6 +182,3 @@ def _written(
     return Trained(
         output, checkpoint, verdict.score.passed, verdict.summary, verdict.score, trainer.record.steps, seconds
     )
-
-
-_policy_path = policy_path

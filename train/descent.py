@@ -16,16 +16,17 @@ TWINS = {"clipped_loss": passes.CLIPPED, "squared_error": passes.SQUARED}
 MAX_GRADIENT_NORM = 0.5
 
 
-def minibatches(rng: np.random.Generator, samples: int, epochs: int, count: int) -> Array:
-    """Row numbers, as [step, sample]: `epochs` shuffles, each cut into `count` parts."""
+def minibatches(rng: np.random.Generator, rows: Array | int, epochs: int, count: int) -> Array:
+    """Row numbers, as [step, sample]: `epochs` shuffles of `rows`, or of that many, each cut into `count` parts."""
+    samples = rows if isinstance(rows, int) else len(rows)
     size = max(samples // count, 1)
-    return np.concatenate([rng.permutation(samples)[: samples // size * size] for _ in range(epochs)]).reshape(-1, size)
+    return np.concatenate([rng.permutation(rows)[: samples // size * size] for _ in range(epochs)]).reshape(-1, size)
 
 
 class Descent:
     def __init__(self, network: Network, loss: Loss, fuse: bool = True) -> None:
         self.network, self.loss = network, loss
-        self.twin = TWINS.get(getattr(loss, "__name__", "")) if fuse else None
+        self.twin = TWINS.get(getattr(loss, "__name__", "")) if fuse and not network.table else None
         self.fused = FusedNetwork(network)
         self.moments = np.zeros((3, len(self.fused.packed.weights)), np.float32)  # Adam's two, and the gradient
         self.count = 0

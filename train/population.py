@@ -37,11 +37,11 @@ class Objective:
         self.run, self.settings, self.starts_seed = run, settings, int(run.rng.integers(2**63))
         self.parameters = list(run.policy.network.parameters())
         self.origin = [parameter.detach().clone() for parameter in self.parameters]
-        self.shares = _logit_shares(run)
+        self.shares, self.inputs = _logit_shares(run), _searched_inputs(run)
         if self.shares is None:
             self.size = sum(parameter.numel() for parameter in self.parameters)
         else:
-            self.size = self.shares.shape[1] * (run.policy.network.sizes[0] + (not run.policy.network.table))
+            self.size = self.shares.shape[1] * len(self.inputs)
         if self.size > MOST_WEIGHTS:
             raise BadInput(
                 f"This policy has {self.size:,} weights, and a black-box method takes {MOST_WEIGHTS} at most."
@@ -73,8 +73,8 @@ class Objective:
         if self.shares is None:
             parts = flat.split([origin.numel() for origin in self.origin], 1)
         else:
-            rows, inputs = self.shares @ flat.view(len(flat), self.shares.shape[1], -1), self.origin[0].shape[1]
-            parts = rows[..., :inputs], rows[..., inputs:].sum(-1)
+            rows = self.shares @ flat.view(len(flat), -1, len(self.inputs)) @ self.inputs
+            parts = rows[..., :-1], rows[..., -1]
         return [origin + part.reshape(-1, *origin.shape) for origin, part in zip(self.origin, parts, strict=True)]
 
     @torch.inference_mode()
@@ -107,6 +107,17 @@ def _logit_shares(run: Run) -> Tensor | None:
     if not levels.is_floating_point() or run.policy.network.table:
         return torch.eye(len(levels))[:, 1:]
     return SHARPNESS * (2 * (levels - levels.min()) / (levels.max() - levels.min()) - 1).view(-1, 1)
+
+
+def _searched_inputs(run: Run) -> Tensor:
+    """For a network of one layer: which of its features, and last its bias, are searched, as rows of an identity."""
+    network = run.policy.network
+    searched = torch.arange(network.sizes[0] + 1) < network.sizes[0] + (not network.table)
+    if run.problem.rig and not network.table:  # a rig's mirror image needs the opposite command
+        obs = torch.from_numpy(run.problem.episodes(16, np.random.default_rng(0)).obs)
+        odd = (run.policy.features(obs) * run.policy.features(-obs)).sum(0) < 0
+        searched = torch.cat([odd, torch.tensor([False])])
+    return torch.eye(len(searched))[searched]
 
 
 def maximise(run: Run, settings: Any, optimiser: Callable[[Objective, Any], Iterator[None]]) -> Iterator[Update]:

@@ -7,8 +7,10 @@ import torch
 
 from upright.sim.errors import BadInput
 from upright.sim.rig import Rig
+from upright.train.encoding import Cells, LastMove
 from upright.train.features import WindowFeatures
 from upright.train.problem import Update, Verdict
+from upright.train.recipes import RIG
 from upright.train.tasks.evaluate import HOLD_S, evaluate_rig
 from upright.train.tasks.feasibility import tightest_margin
 from upright.train.tasks.pendulum import LEVELS, TASKS, PendulumTask, Reward, training_task
@@ -30,13 +32,26 @@ class RigProblem:
         self.levels = torch.tensor(LEVELS)
 
     def defaults(self, algo: str) -> dict[str, Any]:
-        return {"discount": 1 - self.scales.omega * self.scales.repeat * self.rig.period_s / HORIZON_RAD}
+        discount = 1 - self.scales.omega * self.scales.repeat * self.rig.period_s / HORIZON_RAD
+        return {"discount": discount} | RIG.get(algo, {})
 
     def features(self) -> WindowFeatures:
         return WindowFeatures(self.rig, self.scales.window)
 
+    def cells(self, bins: int) -> Cells:
+        return Cells(LastMove(), self.make_task(1024, np.random.default_rng(0)).obs, bins)
+
     def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> PendulumTask:
         return training_task(self.rig, self.task, size, rng, held=held, reward=self.reward)
+
+    def episodes(self, count: int, rng: np.random.Generator, copies: int = 1) -> PendulumTask:
+        task = self.make_task(count * copies, rng)
+        task.starts, task.next_start = task.starts[:count], 0  # which the rigs take in turn
+        task.reset()
+        return task
+
+    def figure(self, update: Update) -> float:
+        return update.reward
 
     def promising(self, update: Update) -> bool:
         return False  # a policy passes early, but is steady only once its learning rate has fallen

@@ -41,8 +41,9 @@ class Rollout:
         return np.flatnonzero(self.counted)
 
     def standardised(self, advantages: Array) -> Array:
-        counted = advantages.ravel() if len(self.rows) == advantages.size else advantages[self.counted]
-        return (advantages - counted.mean()) / (counted.std() + 1e-8)
+        """One for each sample, with a mean of 0 and a deviation of 1 over those that count."""
+        counted = advantages[self.counted]
+        return (advantages.ravel() - counted.mean()) / (counted.std() + 1e-8)
 
     def update(self) -> Update:
         return Update(len(self.rows), float(self.rewards[self.counted].mean()))
@@ -72,6 +73,8 @@ def collect(task: Task, policy: Policy, steps: int, rng: np.random.Generator, *,
         final_obs.append(step.final_obs[truncated[k]])
         if once and not running.any():
             break
+    if not counted[: k + 1].any():  # a single step, in which every environment reset
+        return collect(task, policy, steps, rng)
     last = features_of(np.concatenate([task.obs, *final_obs]))
     features[k + 1] = last[: task.size]
     columns = (values[: k + 1] for values in (actions, log_probs, rewards, terminated, truncated, counted))

@@ -19,6 +19,7 @@ from upright.train.tasks.task import Act, Array
 POLICIES = ("mlp", "linear", "tabular")
 MOST_BYTES = 4e9  # that one update may hold
 ROUND_GROWTH = 1.5
+ONE_LAYER_RATE = 5  # times an mlp's: Adam moves each weight by the rate, and here few weights add up to a logit
 
 
 @dataclass
@@ -79,7 +80,10 @@ def new_record(problem: Problem, algo: str, policy: str | None, seed: int, chang
         raise BadInput(f"A seed is a whole number from 0 to 2^63, not {seed}.")
     settings = load_method(algo).Settings()
     defaults = {name: value for name, value in problem.defaults(algo).items() if hasattr(settings, name)}
-    return Record(algo, policy, seed, asdict(changed(settings, defaults | dict(changes))))
+    settings = changed(settings, defaults)
+    if policy != "mlp" and not problem.rig and hasattr(settings, "learning_rate"):
+        settings = changed(settings, {"learning_rate": round(ONE_LAYER_RATE * settings.learning_rate, 9)})
+    return Record(algo, policy, seed, asdict(changed(settings, changes)))
 
 
 class Trainer:

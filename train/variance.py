@@ -10,7 +10,7 @@ from torch.nn.utils import parameters_to_vector
 
 from upright.train.critic import Critic
 from upright.train.descent import minibatches
-from upright.train.methods import actor_critic, load_method, reinforce
+from upright.train.methods import REINFORCE, actor_critic, load_method, reinforce
 from upright.train.problem import Run
 from upright.train.score_function import Episodes, Weights, play_episodes, weighted_log_loss
 from upright.train.tasks.task import Array
@@ -24,13 +24,7 @@ def _advantages(episodes: Episodes, critic: Critic, rng: np.random.Generator) ->
     return episodes.discounts * critic.advantages(episodes.rollout, actor_critic.Settings.trace)[0]
 
 
-ESTIMATORS: dict[str, Weights] = {
-    **{
-        name: load_method(name).weights
-        for name in ("reinforce-trajectory", "reinforce-step", "reinforce-q", "reinforce")
-    },
-    "actor-critic": _advantages,
-}
+ESTIMATORS: dict[str, Weights] = {name: load_method(name).weights for name in REINFORCE} | {"actor-critic": _advantages}
 
 
 def estimator_variances(run: Run, discount: float, episodes: int = 200) -> dict[str, float]:
@@ -69,6 +63,6 @@ def _fitted_critic(run: Run, discount: float) -> Iterator[Critic]:
     with Critic(copy.deepcopy(run.critic), discount) as critic:
         for fit in range(FITS):
             rollout = play_episodes(run, FIT_EPISODES, LONGEST, discount).rollout
-            batches = rollout.rows[minibatches(run.rng, len(rollout.rows), FIT_STEPS // 2, 2)]
+            batches = minibatches(run.rng, rollout.rows, FIT_STEPS // 2, 2)
             critic.learn(rollout.inputs, critic.advantages(rollout, 1.0)[1], batches, FIT_RATE * (1 - fit / FITS) ** 2)
         yield critic

@@ -9,7 +9,8 @@ from types import ModuleType
 
 from upright.sim.errors import BadInput
 
-GRADIENT = ("reinforce-trajectory", "reinforce-step", "reinforce-q", "reinforce", "actor-critic", "trpo", "ppo")
+REINFORCE = ("reinforce-trajectory", "reinforce-step", "reinforce-q", "reinforce")
+GRADIENT = (*REINFORCE, "actor-critic", "trpo", "ppo")
 BLACK_BOX = ("hill-climb", "genetic", "cross-entropy", "nelder-mead", "hooke-jeeves", "particle-swarm", "bayesian")
 METHODS = GRADIENT + BLACK_BOX
 

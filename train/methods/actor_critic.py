@@ -29,7 +29,7 @@ def search(run: Run, settings: Settings) -> Iterator[Update]:
             rollout = collect(task, run.policy, settings.rollout, run.rng)
             advantages, targets = critic.advantages(rollout, settings.trace)
             rows, rate = rollout.rows, settings.learning_rate * run.remaining
-            critic.learn(rollout.inputs, targets, rows[minibatches(run.rng, len(rows), 1, settings.critic_steps)], rate)
-            columns = rollout.actions.ravel(), rollout.standardised(advantages).ravel()
+            critic.learn(rollout.inputs, targets, minibatches(run.rng, rows, 1, settings.critic_steps), rate)
+            columns = rollout.actions.ravel(), rollout.standardised(advantages)
             actor.steps(rollout.inputs, columns, rows[None], rate, (settings.entropy * run.remaining,))
             yield rollout.update()

@@ -16,6 +16,7 @@ from upright.train.settings import setting
 class Settings(population.Settings):
     population: int = setting(32, "policies in each draw", 2, 100_000)
     elite: float = setting(0.25, "the share of a draw that the Gaussian is fitted to", 0.001, 1)
+    memory: float = setting(0.5, "the share of the old deviation that is kept, so that it does not collapse", 0, 1)
 
 
 def refit(score: Objective, settings: Settings) -> Iterator[None]:
@@ -23,8 +24,8 @@ def refit(score: Objective, settings: Settings) -> Iterator[None]:
     while True:
         draw = score.run.rng.normal(mean, deviation, (settings.population, score.size))
         elite = draw[np.argsort(-score(draw), kind="stable")[: math.ceil(settings.elite * len(draw))]]
-        # Measured from the old mean, the deviation stays wide for as long as the mean is on the move.
-        mean, deviation = elite.mean(axis=0), np.sqrt(np.mean((elite - mean) ** 2, axis=0))
+        mean = elite.mean(axis=0)
+        deviation = settings.memory * deviation + (1 - settings.memory) * elite.std(axis=0)
         yield
 
 

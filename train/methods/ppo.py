@@ -42,10 +42,9 @@ def search(run: Run, settings: Settings) -> Iterator[Update]:
         while True:
             rollout = collect(task, run.policy, settings.rollout, run.rng)
             advantages, targets = critic.advantages(rollout, settings.trace)
-            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-            batches = minibatches(run.rng, advantages.size, settings.epochs, settings.minibatches)
+            batches = minibatches(run.rng, rollout.rows, settings.epochs, settings.minibatches)
             rate, bonus = settings.learning_rate * run.remaining, settings.entropy * run.remaining
             critic.learn(rollout.inputs, targets, batches, rate)
-            columns = rollout.actions.ravel(), rollout.log_probs.ravel(), advantages.ravel()
+            columns = rollout.actions.ravel(), rollout.log_probs.ravel(), rollout.standardised(advantages)
             actor.steps(rollout.inputs, columns, batches, rate, (settings.clip, bonus))
-            yield Update(advantages.size, float(rollout.rewards.mean()))
+            yield rollout.update()

@@ -28,7 +28,7 @@ def weights(episodes: Episodes, critic: Critic, rng: np.random.Generator) -> Arr
 def search(run: Run, settings: Settings) -> Iterator[Update]:
     def fit_baseline(episodes: Episodes, critic: Critic) -> None:
         rollout = episodes.rollout
-        batches = rollout.rows[minibatches(run.rng, len(rollout.rows), 1, settings.critic_steps)]
+        batches = minibatches(run.rng, rollout.rows, 1, settings.critic_steps)
         critic.learn(rollout.inputs, critic.advantages(rollout, 1.0)[1], batches, settings.critic_rate * run.remaining)
 
     return ascend(run, settings, weights, fit_baseline)

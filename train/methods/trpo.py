@@ -78,9 +78,9 @@ def search(run: Run, settings: Settings) -> Iterator[Update]:
         while True:
             rollout = collect(task, run.policy, settings.rollout, run.rng)
             advantages, targets = critic.advantages(rollout, settings.trace)
-            batches = rollout.rows[minibatches(run.rng, len(rollout.rows), 1, settings.critic_steps)]
+            batches = minibatches(run.rng, rollout.rows, 1, settings.critic_steps)
             critic.learn(rollout.inputs, targets, batches, settings.critic_rate * run.remaining)
-            columns = rollout.inputs, rollout.actions.ravel(), rollout.standardised(advantages).ravel()
+            columns = rollout.inputs, rollout.actions.ravel(), rollout.standardised(advantages)
             features, actions, advantage = (torch.from_numpy(values[rollout.rows]) for values in columns)
             step(run.policy.network, features, actions, advantage, settings.max_kl * run.remaining, settings)
             yield rollout.update()

@@ -1,0 +1,178 @@
+"""What a training promises, whatever it trains on."""
+
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import tests.train.known_envs  # noqa: F401
+import upright
+from upright.cli import main
+
+QUICK = ["--env", "CartPole-v1", "--steps", "2000"]
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def refusal(capsys, *argv, status=2):
+    """The one sentence with which a command ends."""
+    capsys.readouterr()
+    assert main(argv) == status
+    output = capsys.readouterr()
+    (sentence,) = (line for line in output.err.splitlines() if not line.endswith("steps so far"))
+    assert not output.out
+    return sentence
+
+
+def with_header(path, **changes):
+    with safetensors.safe_open(path, "np") as file:
+        header = json.loads(file.metadata()["upright"])
+    header["training"] |= changes.pop("training", {})
+    safetensors.numpy.save_file(safetensors.numpy.load_file(path), "edited", {"upright": json.dumps(header | changes)})
+    return "edited"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"rig": "cart", "task": "balance", "steps": 60_000},
+        {"env": "CartPole-v1"},
+        {"env": "CartPole-v1", "algo": "reinforce-q", "steps": 3000},
+        {"env": "CartPole-v1", "algo": "genetic", "steps": 10_000},
+        {"env": "upright/ShortCorridor-v0", "algo": "hill-climb", "steps": 3000},
+    ],
+)
+def test_a_seed_repeats_a_run(options):
+    first, again, other = (upright.train_policy(seed=seed, **options).policy.read_bytes() for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize("algo", ["ppo", "hill-climb"])
+def test_ctrl_c_keeps_a_checkpoint_that_resumes(algo):
+    seen = []
+
+    def interrupt(progress):
+        seen.append(progress)
+        if len(seen) == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt, match="--resume"):
+        upright.train_policy(env="CartPole-v1", algo=algo, target=501, on_progress=interrupt)
+    assert [path.name for path in Path().iterdir()] == ["policy.unfinished.checkpoint"]
+    for other in {"seed": 5}, {"policy": "tabular"}, {"env": "Acrobot-v1"}:
+        with pytest.raises(upright.BadInput, match="leave out --resume"):
+            upright.train_policy(**{"env": "CartPole-v1", "algo": algo, "resume": True} | other)
+    assert upright.train_policy(env="CartPole-v1", algo=algo, resume=True, on_progress=seen.append).passed
+    assert seen[2].steps > seen[1].steps
+    assert sorted(path.name for path in Path().iterdir()) == ["policy.checkpoint", "policy.onnx"]
+
+
+def test_a_failed_training_exits_1_and_leaves_no_file_that_looks_fit(capsys):
+    hopeless = "train", "--env", "CartPole-v1", "--set", "round_steps=500", "--set", "rounds=2", "--target", "501"
+    assert "No policy passed" in refusal(capsys, *hopeless, status=1)
+    assert [path.name for path in Path().iterdir()] == ["policy.unfinished.checkpoint"]
+    assert "below the bar" in refusal(capsys, "export", "policy.unfinished.checkpoint", "-o", "p.onnx", status=1)
+    assert not Path("p.onnx").exists()
+
+    Path("policy.onnx").write_text("earlier")
+    assert "still the earlier policy" in refusal(capsys, *hopeless, status=1)
+    assert Path("policy.onnx").read_text() == "earlier"
+
+
+def test_a_fixed_budget_keeps_a_failure_and_marks_it(capsys):
+    assert main(["train", *QUICK, "--set", "learning-rate=0", "--json"]) == 1
+    result = json.loads(capsys.readouterr().out)
+    assert result["passed"] is False and 2000 <= result["steps"] < 3100 and result["score"]["bar"] == 475
+    assert not upright.load_policy("policy.onnx").passed
+    assert main(["evaluate", "policy.onnx"]) == 1
+
+
+def test_a_task_with_no_bar_is_trained_for_one_round_and_says_so(capsys):
+    assert main(["train", "--env", "upright/Chain-v0", "--set", "round_steps=2048"]) == 0
+    out = capsys.readouterr().out
+    assert out.startswith("Scored: ") and "no bar to pass" in out and "2,048 steps" in out
+
+
+def test_the_temperature_divides_the_logits():
+    options = {"env": "upright/Chain-v0", "steps": 1, "settings": {"first_logit": 2, "learning_rate": 0}}
+    upright.export_policy(upright.train_policy(**options).checkpoint, "warm.onnx", temperature=4)
+    cold, warm = (np.log(upright.load_policy(name).probs(np.arange(16))) for name in ("policy.onnx", "warm.onnx"))
+    assert np.diff(cold) == pytest.approx(-2, abs=0.05) and np.diff(warm) == pytest.approx(np.diff(cold) / 4, abs=1e-4)
+
+
+def test_loading_a_pickle_runs_none_of_it(capsys):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (Path("ran"),)
+
+    Path("pickled").write_bytes(pickle.dumps(Payload()))
+    assert "not a checkpoint" in refusal(capsys, "export", "pickled", "-o", "p.onnx")
+    assert "not an ONNX file" in refusal(capsys, "evaluate", "pickled")
+    assert not Path("ran").exists()
+
+
+def test_a_module_that_a_file_names_is_imported_only_if_the_user_names_it_too(capsys, monkeypatch, tmp_path):
+    Path("my_envs.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    name = "my_envs:known/Echo-v0"
+    assert main(["train", "--env", name]) == 0
+    for command in ["evaluate", "policy.onnx"], ["export", "policy.checkpoint", "-o", "p.onnx"]:
+        del sys.modules["my_envs"]
+        assert "give that ID as --env" in refusal(capsys, *command) and "my_envs" not in sys.modules
+        assert main([*command, "--env", name]) == 0
+    del sys.modules["my_envs"]
+
+
+def test_a_damaged_checkpoint_gets_one_sentence(capsys):
+    main(["train", *QUICK])
+    whole = Path("policy.checkpoint").read_bytes()
+    flipped = whole[:-300] + bytes([whole[-300] ^ 1]) + whole[-299:]
+    for data in b"", whole[:100], whole[:-1], flipped, Path("policy.onnx").read_bytes():
+        Path("broken").write_bytes(data)
+        assert "damaged" in refusal(capsys, "export", "broken", "-o", "p.onnx")
+    for changes, cause in [
+        ({"format": 99}, "newer Upright"),
+        ({"task": "Acrobot-v1"}, "damaged"),
+        ({"task": 7}, "damaged"),
+        ({"training": {"algo": "os"}}, "no method"),
+        ({"training": {"steps": "many"}}, "damaged"),
+        ({"training": {"curve": [1]}}, "damaged"),
+        ({"training": {"settings": {"hidden": [10**6]}}}, "`hidden`"),
+    ]:
+        assert cause in refusal(capsys, "export", with_header("policy.checkpoint", **changes), "-o", "p.onnx")
+    assert "Cannot read" in refusal(capsys, "export", "missing", "-o", "p.onnx")
+    assert "no mean" in refusal(capsys, "export", "policy.checkpoint", "-o", "p.onnx", "--action", "mean")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--set learning_rat=1", "learning_rate"),
+        ("--set epochs=1.5", "whole number"),
+        ("--set discount=nan", "from 0 to 1"),
+        ("--set hidden=32,zero", "`hidden`"),
+        ("--set hidden=1,1,1,1,1,1,1,1,1", "at most 8"),
+        ("--set envs=100000 --set rollout=100000", "GB of memory"),
+        ("--algo genetic --set population=10000 --set envs=100000", "GB of memory"),
+        ("--algo hill-climb --set variant=best", "steepest, stochastic, first-choice"),
+        ("--algo bayesian --policy mlp", "200 at most"),
+        ("--algo sac", "no method `sac`"),
+        ("--policy cnn", "mlp, linear, tabular"),
+        ("--policy tabular --set bins=100", "4096 cells"),
+        ("--task balance", "--task is for a rig"),
+        ("--target inf", "finite"),
+        ("--seed -1", "seed"),
+        ("--steps 0", "positive"),
+        ("-o rig.toml", ".onnx"),
+    ],
+)
+def test_a_bad_request_gets_one_sentence_and_writes_nothing(options, cause, capsys):
+    assert cause in refusal(capsys, "train", *QUICK, *options.split())
+    assert not list(Path().iterdir())
