@@ -39,6 +39,13 @@ class DrawnRig:
         """A fresh one, hanging at rest in the centre unless given a state."""
         return MujocoPlant(self.bare, self.measures, self.flaws, state)
 
+    def agrees(self, rig: Rig) -> bool:
+        """Whether these directions are the true ones or their mirror image. A stepper counts its own steps."""
+        motor, position, angle = self.wiring
+        truth = (motor, motor if rig.drive == "stepper" else position, angle)
+        found = (rig.motor_direction, rig.position_direction, rig.angle_direction)
+        return found in (truth, tuple(-sign for sign in truth))
+
     def link(self, **changes: object) -> LockstepLink:
         """A fresh one as just switched on, behind the serial protocol. `changes` are to its `Setup`.
 

@@ -12,6 +12,7 @@ from upright.sim.errors import BadInput, Failed
 from upright.sim.log import Log
 from upright.sim.regression import (
     PoleEstimate,
+    Windows,
     angle_counts_advice,
     angle_reads,
     estimate_drive,
@@ -47,7 +48,7 @@ def rough_dynamics(samples: Sequence[Sample], rig: Rig, breakaway: float) -> Dyn
     if (data := windows(as_log(samples))) is None:
         raise Failed(NOT_FOLLOWED)
     pole = estimate_pole(data, rig.kind == "rotary")
-    drives = {band: estimate_drive(data, rig, pole, band) for band in np.linspace(0, 0.9 * breakaway, 8).tolist()}
+    drives = {band: estimate_drive(data, rig, pole, band) for band in np.linspace(0, min(breakaway, 0.8), 20).tolist()}
     band, drive = min(drives.items(), key=lambda pair: pair[1].unexplained)
     if pole.coupling < CERTAIN * pole.coupling_error or drive.values[0] < CERTAIN * drive.errors[0]:
         raise Failed(NOT_FOLLOWED)
@@ -70,9 +71,11 @@ def check_counts(samples: Sequence[Sample], rig: Rig, factor: float) -> None:
     if len(samples) < 3 or (data := windows(as_log(samples))) is None:
         return
     rotary = rig.kind == "rotary"
-    if (reads := angle_reads(data, rotary)) != 1:
+    if (reads := angle_reads(data, rotary)) != 1 or (reads := _angle_reads_finely(data, rotary)) != 1:
         raise _wrong_counts(rig, f"its {angle_counts_advice(rig, reads)}")
     pole = estimate_pole(data, rotary)
+    if abs(pole.coupling) < CERTAIN * pole.coupling_error:
+        return
     if rotary:  # an arm's true speed shows in how it flings the pole outwards
         least, most = pole.whirl - CERTAIN * pole.whirl_error, pole.whirl + CERTAIN * pole.whirl_error
         if (least > factor**2 or most < factor**-2) and pole.whirl > 0:
@@ -80,10 +83,19 @@ def check_counts(samples: Sequence[Sample], rig: Rig, factor: float) -> None:
     elif not 1 / factor < (reads := pole.gravity / GRAVITY / abs(pole.coupling)) < factor:  # on a cart, ρ = ω²/g
         raise _wrong_counts(
             rig,
-            f"its pole answers {1 / reads:.2g} times as strongly as a cart's can, so either `position_counts_per_unit` "
+            f"its pole answers {1 / reads:.2f} times as strongly as a cart's can, so either `position_counts_per_unit` "
             f"should be about {rig.position_counts_per_unit * reads:.0f} or `angle_counts_per_turn` about "
             f"{rig.angle_counts_per_turn / reads:.0f}",
         )
+
+
+def _angle_reads_finely(data: Windows, rotary: bool) -> float:
+    """Swings to the horizontal show an error too small for `angle_reads`, which must suit any log: 2000 for 2400."""
+    if np.ptp(data.angle) < math.pi:
+        return 1.0
+    unexplained = {share / 50: estimate_pole(data, rotary, 50 / share).unexplained for share in range(35, 71)}
+    reads = min(unexplained, key=unexplained.__getitem__)
+    return reads if abs(reads - 1) > 0.05 and unexplained[reads] < 0.75 * unexplained[1.0] else 1.0
 
 
 def _wrong_counts(rig: Rig, finding: str) -> BadInput:

@@ -24,11 +24,23 @@ class Moves:
         self._recent = deque([connection.sample], maxlen=math.ceil(SPAN_S * connection.rig.rate_hz) + 1)
         self._step(0.0)
 
-    def record_all(self) -> None:
+    def try_drive(self, strongest: float) -> None:
+        """Gentle steps, for a drive that is known only from the pulses."""
+        self.steps(3.5, strongest, swing_deg=35)
+        self.settle(0.7, swing_deg=35)
+
+    def try_swing(self) -> None:
+        """A swing wide enough to show how hard the pole drags the drive, left at a size to take the zero from."""
+        self.steps(1.5, strongest=self._command_for(0.5 * self.gravity), swing_deg=50)
+        self.pump(4.0, swing_deg=65)
+        self.steps(2.0, strongest=self._command_for(self.gravity), swing_deg=80)
+        self.settle(4.0, swing_deg=25)
+
+    def show_all(self) -> None:
         """About 30 s that show every coefficient, and end with the pole swinging gently near the centre."""
         if dc := self.connection.rig.drive == "dc":
             self.creep(6.0)
-        self.steps(8.0 if dc else 11.0, strongest=self._command_for(0.5 * self.gravity), swing_deg=50)
+        self.steps(9.0 if dc else 12.0, strongest=self._command_for(0.5 * self.gravity), swing_deg=50)
         self.steps(5.0, strongest=1.0, swing_deg=80)
         self.pump(7.0, swing_deg=105)
         self.coast(2.5)
@@ -76,7 +88,7 @@ class Moves:
         for state in self._ticks(seconds):
             if self._pole_energy(state) > _energy(swing_deg):
                 break
-            self._shake(state, -state.spin * math.cos(state.angle) / (0.1 * self.rate))
+            self._shake(state, -math.copysign(1, state.spin * math.cos(state.angle)))
 
     def coast(self, seconds: float) -> None:
         """Let the pole swing freely. A stepper, which would run on, is stopped."""
@@ -88,7 +100,7 @@ class Moves:
         """Take the swing down to `swing_deg`, and come to the centre."""
         for state in self._ticks(seconds):
             calm = self._pole_energy(state) < _energy(swing_deg)
-            if calm and abs(state.position) < 0.3 * self.room and abs(state.speed) < 0.1 * self.pace:
+            if calm and abs(state.position) < 0.5 * self.room and abs(state.speed) < 0.1 * self.pace:
                 break
             self._shake(state, 0.0 if calm else self._calming(state))
 

@@ -8,6 +8,7 @@ import statistics
 from dataclasses import replace
 
 from upright.firmware_bridge.moves import PULSE_S
+from upright.firmware_bridge.protocol import POSITION_ZEROED
 from upright.runtime.calibration_fit import NOT_FOLLOWED, glimpse_pole
 from upright.runtime.connection import Connection, Sample
 from upright.sim.equations import clip
@@ -50,6 +51,8 @@ class Probe:
         connection = self.connection
         connection.configure(self.rig)
         swing_before = self._wait_for_quiet()
+        if connection.state.status & POSITION_ZEROED and abs(connection.sample.position) > 2 / 3 * self.rig.travel:
+            raise Failed("The rig stands too near an end stop for test pulses: push it to the middle, and start again.")
         connection.probe()
         self._grow_pulses(swing_before)
         for _ in range(MOST_ROUNDS):

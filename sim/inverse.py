@@ -20,5 +20,5 @@ def friction_at(model: Model, speed: float) -> float:
 
 def command_for(model: Model, force: float) -> float:
     """The command that gives this force, with a steep ramp across the dead band."""
-    share, band = force / model.drive_gain, model.drive_dead_band
-    return clip(share * (1 - band) + clip(4 * share, -band, band), -1.0, 1.0)
+    band, slight = model.drive_dead_band, 0.02 * model.pole_gravity / model.pole_coupling  # a fiftieth of g
+    return clip(force / model.drive_gain * (1 - band) + band * clip(force / slight, -1.0, 1.0), -1.0, 1.0)
