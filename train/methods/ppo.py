@@ -22,7 +22,7 @@ class Settings(common.Settings):
     learning_rate: float = setting(0.01, "Adam's, at the start of a round", 0, 10)
     clip: float = setting(0.2, "ε: how far from 1 a probability's ratio is worth moving")
     trace: float = setting(0.9, "λ of the generalised advantage", 0, 1)
-    entropy: float = setting(0.01, "the weight of the entropy bonus, at the start of a round")
+    entropy: float = setting(0.005, "the weight of the entropy bonus, at the start of a round")
 
 
 def clipped_loss(

@@ -97,9 +97,9 @@ def judge(block: Any, rules: Rules) -> None:
         change, strain = block[CHANGE * LANES + lane], block[STRAIN * LANES + lane]
         block[REWARD * LANES + lane] = (
             w[1] * max(0.0, 1 - abs(energy) / 2)
-            - w[10] * min(max(energy, 0.0), 0.5) * (1 - cos * w[11])
+            - w[10] * min(max(energy, 0.0), 0.5)
             + up
-            + w[2] / (1 + np.sqrt(abs(miss)) / w[3])
+            + w[2] / (1 + np.sqrt(abs(2 * (1 - cos) + w[11] * state.spin**2 / model.pole_gravity)) / w[3])
             - (w[4] + w[9] * up) * min((state.position / rules.reach) ** 2, 2.0)
             - (w[5] + w[6] * up) * change
             - w[7] * strain

@@ -97,7 +97,7 @@ class PendulumTask:
             w=tuple(
                 float(X.get(k, v))
                 for k, v in dict(
-                    up=0.5, energy=0.5, fine=4, finew=0.01, pos=0.3, ch=0.02, chup=0.3, strain=3, strain0=2, posup=0.3, ex=1, exc=0
+                    up=0.5, energy=0.5, fine=4, finew=0.01, pos=0.3, ch=0.02, chup=0.6, strain=8, strain0=4, posup=0.3, ex=3, exc=1
                 ).items()
             ),
         )
