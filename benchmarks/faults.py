@@ -4,6 +4,7 @@ It exits 1 if any run breaks a promise of docs/safety.md.
 """
 
 import argparse
+import math
 import statistics
 import sys
 import tempfile
@@ -48,13 +49,13 @@ def campaign(policies: dict[str, PolicyFile], runs: int, first_seed: int) -> int
 
 def hardware_faults(policies: dict[str, PolicyFile], runs: int, first_seed: int) -> None:
     """A stepper has no position encoder, and no way to see that it is reversed."""
-    print("\n| fault | rig | reported as | drive stopped after: median, worst ms | end stops |\n|" + " --- |" * 5)
+    print("\n| fault | rig | reported as | if seen, stopped after: median, worst ms | end stops |\n|" + " --- |" * 5)
     for kind in UNPROMISED:
         for preset, policy in policies.items():
             if policy.rig and (policy.rig.drive == "dc" or kind in ("reset", "dead angle sensor")):
                 outcomes = [strike(policy, kind, first_seed + index, lasting_s=10) for index in range(runs)]
                 names = Counter(outcome.result.fault or "nothing" for outcome in outcomes if outcome.result)
-                delays = [1000 * delay_s(outcome) for outcome in outcomes]
+                delays = [1000 * delay_s(outcome) for outcome in outcomes if outcome.advice] or [math.nan]
                 row(
                     kind,
                     preset,
