@@ -140,7 +140,9 @@ def _gym_episodes(file: PolicyFile, env: str | None) -> tuple[Callable[..., Task
 
     environment = Environment(env or harmless_id(file.task, file.name))
     try:
-        fits = environment.takes(file.act(environment.episodes(1, 0).obs)[0], file.metadata["training"].get("levels"))
+        fits = environment.takes(
+            file.act(environment.episodes(1, 0).obs)[0], file.metadata.get("training", {}).get("levels")
+        )
     except Exception:  # onnxruntime's errors share no other base
         fits = False
     if not fits:

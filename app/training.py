@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from upright.sim.files import PathLike, check_writable, write_atomically
 from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
 from upright.train.checkpoint import load_checkpoint, save_checkpoint
+from upright.train.methods import load_method
 from upright.train.problem import Problem, Verdict
 from upright.train.rig_problem import RigProblem
 from upright.train.tasks.feasibility import check_feasible
@@ -70,11 +71,7 @@ def train_policy(
     started, report = time.perf_counter(), on_progress or (lambda _: None)
     output = policy_path(output)
     unfinished = output.with_suffix(".unfinished.checkpoint")
-    if (rig is None) == (env is None):
-        raise BadInput("Give either a rig or a Gymnasium environment to train on.")
-    if env is not None and task is not None:
-        raise BadInput("--task is for a rig: a Gymnasium environment is its own task.")
-    problem = make_problem(None if rig is None else load_rig(rig), env or task or "swing-up", reward, target)
+    problem = _asked_for(rig, env, task, reward, target)
     record = replace(new_record(problem, algo, policy, seed, settings or {}), target=target)
     if steps is not None and steps < 1:
         raise BadInput(f"The number of steps must be positive, not {steps}.")
@@ -127,6 +124,32 @@ def export_policy(
             f"Not written: this policy {verdict.summary}, which is below the bar; --keep-failed keeps it for study."
         )
     return _written(data, output, Path(checkpoint), verdict, trainer, started)
+
+
+def list_settings(
+    rig: RigLike | None = None,
+    *,
+    env: str | None = None,
+    task: str | None = None,
+    algo: str = "ppo",
+    policy: str | None = None,
+    target: float | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, dict[str, Any]]:
+    """Each setting that `train_policy` would use, with its `value` and its line of `help`."""
+    values = new_record(_asked_for(rig, env, task, None, target), algo, policy, 0, settings or {}).settings
+    specs = fields(load_method(algo).Settings)
+    return {spec.name: {"value": values[spec.name], "help": spec.metadata["help"]} for spec in specs}
+
+
+def _asked_for(
+    rig: RigLike | None, env: str | None, task: str | None, reward: Reward | None, target: float | None
+) -> Problem:
+    if (rig is None) == (env is None):
+        raise BadInput("Give either a rig or a Gymnasium environment to train on.")
+    if env is not None and task is not None:
+        raise BadInput("--task is for a rig: a Gymnasium environment is its own task.")
+    return make_problem(None if rig is None else load_rig(rig), env or task or "swing-up", reward, target)
 
 
 def policy_path(output: PathLike) -> Path:

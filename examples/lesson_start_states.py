@@ -2,7 +2,7 @@
 
 In each of the chain's 16 states one action stops, for a reward of 1, and the other walks on towards a prize of 10.
 The gradient at a state is proportional to how often that state is visited. From the first state, a new policy reaches
-the far end once in 32768 episodes, so it learns to stop. Started anywhere, it learns at the far end and works backwards.
+the far end once in 32768 episodes, so it learns to stop. Started anywhere, it learns at that end and works back.
 """
 
 import tempfile

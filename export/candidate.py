@@ -7,7 +7,7 @@ import numpy as np
 
 from upright.export.graph import Deployed, serialise, trace
 from upright.export.proof import check_agreement, visited_states
-from upright.runtime.policy_file import parse_policy
+from upright.runtime.policy_file import onnxruntime, parse_policy
 from upright.sim.errors import BadInput
 from upright.train.policy import ACTIONS
 from upright.train.problem import Verdict
@@ -34,6 +34,8 @@ def export_checked(trainer: Trainer, action: str, temperature: float = 1.0) -> t
     def file_with(score: dict[str, Any]) -> bytes:
         return serialise(model, task=problem.task, rig=problem.rig, action=action, training=training, score=score)
 
+    if action == "sample":  # so that the check's draws, and the score in the file, repeat
+        onnxruntime.set_seed(trainer.record.seed % 2**31)
     file = parse_policy(file_with({"passed": False}), "the exported policy")
     check_agreement(file, module, obs)
     verdict = trainer.judge(file.act, thorough=True)

@@ -137,7 +137,7 @@ class Trainer:
         run.remaining = max(1 - (record.steps - record.round_start) / steps, 0)
         with closing(self.method.search(run, self.settings)) as updates:
             for update in updates:
-                if not all(parameter.isfinite().all() for parameter in run.policy.parameters()):
+                if not (math.isfinite(update.reward) and all(p.isfinite().all() for p in run.policy.parameters())):
                     raise Failed("Training diverged: lower the learning rate, or check that the reward is finite.")
                 record.steps += update.steps
                 record.curve.append((record.steps, self.problem.figure(update)))

@@ -1,4 +1,6 @@
 import argparse
+import atexit
+import gc
 from typing import Any
 
 import upright
@@ -20,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--set", type=assignment, action="append", default=[], metavar="NAME=VALUE", help="change a setting"
     )
+    parser.add_argument("--list-settings", action="store_true", help="print the method's settings, and train nothing")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint that an interruption left")
     parser.add_argument("-o", "--output", default="policy.onnx", help="the policy file (default: policy.onnx)")
     add_json(parser)
@@ -33,22 +36,28 @@ def assignment(text: str) -> tuple[str, str]:
 
 
 def run(args: argparse.Namespace) -> int:
+    # Searching the libraries' objects for cycles, as they load and again at exit, would take a third of a short run.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+    options = {name: getattr(args, name) for name in ("env", "task", "algo", "policy", "target")}
+    options["settings"] = dict(args.set)
+    if args.list_settings:
+        from upright.training import list_settings
+
+        listed = list_settings(args.rig, **options)
+        show(args, listed, "\n".join(setting_line(name, **entry) for name, entry in listed.items()))
+        return 0
     with training_progress() as on_progress:
-        trained = upright.train_policy(
-            args.rig,
-            args.output,
-            env=args.env,
-            task=args.task,
-            target=args.target,
-            algo=args.algo,
-            policy=args.policy,
-            seed=args.seed,
-            steps=args.steps,
-            settings=dict(args.set),
-            resume=args.resume,
-            on_progress=on_progress,
-        )
+        options |= {"seed": args.seed, "steps": args.steps, "resume": args.resume, "on_progress": on_progress}
+        trained = upright.train_policy(args.rig, args.output, **options)
     return show_trained(args, trained)
+
+
+def setting_line(name: str, value: Any, help: str) -> str:
+    typed = (
+        ",".join(map(str, value)) if isinstance(value, tuple) else f"{value:g}" if isinstance(value, float) else value
+    )
+    return f"{f'{name}={typed}':24} {help}"
 
 
 def show_trained(args: argparse.Namespace, trained: Any) -> int:

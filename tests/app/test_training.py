@@ -100,6 +100,14 @@ def test_a_task_with_no_bar_is_trained_for_one_round_and_says_so(capsys):
     assert out.startswith("Scored: ") and "no bar to pass" in out and "2,048 steps" in out
 
 
+def test_the_listed_settings_can_be_typed_back(capsys):
+    assert main(["train", *QUICK, "--set", "hidden=8x4", "--list-settings"]) == 0
+    listed = [line.split()[0] for line in capsys.readouterr().out.splitlines()]
+    assert "hidden=8,4" in listed and not list(Path().iterdir())
+    main(["train", *QUICK, *(f"--set={setting}" for setting in listed)])
+    assert upright.load_policy("policy.onnx").metadata["training"]["settings"]["hidden"] == [8, 4]
+
+
 def test_the_temperature_divides_the_logits():
     options = {"env": "upright/Chain-v0", "steps": 1, "settings": {"first_logit": 2, "learning_rate": 0}}
     upright.export_policy(upright.train_policy(**options).checkpoint, "warm.onnx", temperature=4)

@@ -15,7 +15,7 @@ from upright.training import make_problem
 RNG = np.random.default_rng(3)
 MDP = exact.Mdp(
     transitions=0.8 * RNG.dirichlet(np.full(3, 0.5), (3, 2)),
-    rewards=RNG.uniform(0, 2, (3, 2)),
+    rewards=np.array([[0.0, 2.0], [3.0, 0.0], [-1.0, 2.0]]),
     start=np.array([0.8, 0.2, 0.0]),
     observed=np.arange(3),
     discount=0.7,
@@ -51,7 +51,7 @@ def test_an_estimators_mean_is_the_true_gradient(name, estimates):
     truth, rows = exact.gradient(MDP, softmax(LOGITS)), estimates[name]
     error = rows.std(axis=0) / np.sqrt(len(rows))
     assert (np.abs(rows.mean(axis=0) - truth) < 4 * error).all()
-    assert np.linalg.norm(4 * error) < 0.5 * np.linalg.norm(truth), "too few episodes to show a wrong weight"
+    assert np.linalg.norm(4 * error) < 0.25 * np.linalg.norm(truth), "too few episodes to show a wrong weight"
 
 
 def test_the_reward_to_go_and_then_the_baseline_each_lower_the_variance(estimates):
