@@ -5,7 +5,7 @@ import math
 from upright.sim.equations import State, advance, wrap
 from upright.sim.rig import Rig
 
-DRIVE_TOLERANCE = 0.25  # unexplained acceleration, as a share of what the command should give
+DRIVE_TOLERANCE = 0.32  # unexplained acceleration, as a share of what the command should give
 POLE_TOLERANCE = 0.15  # and as a share of gravity's and the drive's pull on the pole
 PATIENCE_RAD = 3.5  # of the pole's natural swing; a push is over sooner
 MOST_LEAN_RAD = math.radians(2.5)
@@ -16,7 +16,7 @@ REFIT = "record it with `upright calibrate`, fit it and train again"
 DRIVE = f"The drive no longer matches the policy's model: check the supply, the belt and the load, or {REFIT}."
 POLE = f"The pole no longer matches the policy's model: check its weight, its encoder and for lost steps, or {REFIT}."
 ZERO = "The pole balances at a lean, so its zero has moved: check the encoder's coupling and wiring, then run again."
-DOWN = f"The pole has not come up in {SWING_UP_S:g} s: if nothing is in its way, the rig has changed, so {REFIT}."
+DOWN = f"The pole has not come up in {SWING_UP_S:g} s: if a new run, with a new zero, does no better, {REFIT}."
 
 
 class ModelWatch:
@@ -43,12 +43,14 @@ class ModelWatch:
         last = self._state or State(position, 0.0, angle, 0.0, 0.0)
         q, speed, theta, spin, drive = advance(model, last, self._command, min(ticks, 5) * period)
         speed_error, spin_error = self._speed_gain * (position - q), self._speed_gain * (angle - theta)
-        q, theta = q + self._place_gain * (position - q), theta + self._place_gain * (angle - theta)
-        self._state, self._command = State(q, speed + speed_error, theta, spin + spin_error, drive), command
+        shift, turn = self._place_gain * (position - q), self._place_gain * (angle - theta)
+        self._state = State(q + shift, speed + speed_error, theta + turn, spin + spin_error, drive)
+        self._command = command
 
         # What each of the two equations leaves unexplained, against the size of its terms.
         cos = math.cos(angle)
-        drive_error = (speed_error + model.drive_recoil * cos * spin_error) / period / model.drive_gain
+        impulse = speed_error + model.drive_damping * shift + model.drive_recoil * cos * spin_error
+        drive_error = impulse / period / model.drive_gain
         pole_error = (spin_error + model.pole_coupling * cos * speed_error) / period / model.pole_gravity
         pull = model.pole_coupling * cos * (speed - last.speed) / period / model.pole_gravity
         drive_excess = (drive_error / DRIVE_TOLERANCE) ** 2 / (drive * drive + self._gentle**2)
