@@ -21,15 +21,15 @@ from upright.runtime.preparing import Confirm
 from upright.runtime.run import RunResult
 from upright.runtime.status import Status
 from upright.sim.errors import BadInput
-from upright.sim.files import PathLike, check_writable
+from upright.sim.files import PathLike, check_writable, write_atomically
 from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
 
-LOG, FITTED, POLICY = "log.csv", "fitted.toml", "policy.onnx"
+LOG, FITTED, POLICY, SIMULATED = "log.csv", "fitted.toml", "policy.onnx", "simulated.txt"
 RECORDED = rig_file_beside(Path(LOG)).name
 # What each step leaves, in order. Redoing a step makes all that follow it stale.
 LEAVES = {
-    "calibrate": (LOG, RECORDED),
+    "calibrate": (LOG, RECORDED, SIMULATED),
     "identify": (FITTED, "fitted.fit.json"),
     "train": (POLICY, "policy.checkpoint"),
 }
@@ -71,7 +71,7 @@ def run_auto(
     check_simulable(port, rig)
     folder = check_writable(Path(f"auto-{Path(rig.name).stem}" if output is None else output, LOG)).parent
     steps = _steps_left(folder, rig)
-    _set_aside(folder, steps, say)
+    _set_aside(folder, steps, rig, say)
     if done := [step for step in LEAVES if step not in steps]:
         say(f"Going on from the files in {folder}, without these steps: {', '.join(done)}.")
 
@@ -81,6 +81,8 @@ def run_auto(
             calibrate_rig(
                 rig, folder / LOG, port=port, yes=yes, confirm=confirm, stop=stop, on_message=say, on_moving=on_moving
             )
+            if connection.simulated:
+                write_atomically(folder / SIMULATED, f"{LOG} was recorded on a simulated rig.\n")
         started_s = time.perf_counter()
         try:
             with explain_missing_extras():
@@ -89,13 +91,17 @@ def run_auto(
             command = laptop_command(folder, _steps_left(folder, rig), seed)
             return AutoResult(folder, [step for step in steps if step == "calibrate"], laptop_command=command)
         computing_s = time.perf_counter() - started_s
-        if "calibrate" in steps and not connection.simulated:  # leave to move was given some while ago
+        if "calibrate" not in steps:
+            connection = stack.enter_context(connect(port, rig))
+            if (folder / SIMULATED).exists() and not connection.simulated:
+                raise BadInput(f"{folder} was made from a simulated rig, and this one is real: give another with -o.")
+        elif not connection.simulated:  # leave to move was given some while ago
             say(f"The rig moves again in {WARNING_S:g} s: stand clear.")
             connection.listen(WARNING_S)
         run_log = _unused(folder, "run-{}.csv")
         result = run_policy(
             folder / POLICY,
-            port,
+            connection,
             seconds=seconds,
             log=run_log,
             yes=yes or "calibrate" in steps,
@@ -159,9 +165,11 @@ def _hardware(rig: Rig) -> Rig:
     return replace(_unwired(rig), dynamics=None, uncertainty={})
 
 
-def _set_aside(folder: Path, steps: list[str], say: Callable[[str], None]) -> None:
+def _set_aside(folder: Path, steps: list[str], rig: Rig, say: Callable[[str], None]) -> None:
     """Move away the files that these steps would replace: the last first, so an interruption leaves none stale."""
     stale = [path for step in reversed(steps) for name in LEAVES[step] if (path := folder / name).exists()]
+    if Path(rig.name).resolve() in map(Path.resolve, stale):
+        raise BadInput(f"{rig.name} has the name of a file that `auto` writes: give another folder with -o.")
     if stale:
         earlier = _unused(folder, "earlier-{}")
         earlier.mkdir()

@@ -45,7 +45,7 @@ class Moves:
         self.pump(7.0, swing_deg=105)
         self.coast(2.5)
         self.steps(3.0 if dc else 6.0, strongest=1.0, swing_deg=95)
-        self.settle(10.0, swing_deg=12)
+        self.settle(10.0, swing_deg=6)
 
     def creep(self, seconds: float) -> None:
         """Ramp slowly through the dead band and the friction, and back again, each way in turn."""

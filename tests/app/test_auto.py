@@ -103,6 +103,21 @@ def test_an_unfinished_log_is_recorded_again_and_nothing_stale_is_used_or_lost(f
     assert contents(folder / "earlier-1") | {"run-1.csv": before["run-1.csv"]} == before
 
 
+def test_a_simulated_rigs_files_are_not_used_on_a_real_one(first_time, tmp_path, cannot_train):
+    upright.run_auto(DRAWN.bare, tmp_path, port=DRAWN.link(claims_real=False, zeroed=True, position=0.0))
+    for name in ("fitted.toml", "policy.onnx"):
+        shutil.copy(first_time[0].folder / name, tmp_path)
+    with pytest.raises(BadInput, match="made from a simulated rig"):
+        auto(tmp_path)
+
+
+def test_the_owners_rig_file_is_never_set_aside(tmp_path):
+    (tmp_path / "fitted.toml").write_text(DRAWN.bare.text)
+    with pytest.raises(BadInput, match="name of a file that `auto` writes"):
+        auto(tmp_path, tmp_path / "fitted.toml")
+    assert list(contents(tmp_path)) == ["fitted.toml"]
+
+
 def base_install(site):
     """A folder of packages with Upright and what its base install brings, and nothing else."""
     (site / "upright").mkdir(parents=True)
