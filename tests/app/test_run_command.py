@@ -42,6 +42,12 @@ def running(*arguments, **options):
             process.kill()
 
 
+def heed_signals():
+    """Whatever started the tests may have left these ignored."""
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTSTP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def outcome(process):
     output, errors = process.communicate(timeout=60)
     assert b"Traceback" not in (errors or b"")
@@ -75,15 +81,16 @@ def test_a_run_through_a_pty_is_the_lock_step_run_until_a_deadline_is_missed(tra
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGTSTP", "SIGKILL"])
 def test_a_signal_leaves_the_drive_off_and_the_log_readable(tmp_path, name):
     policy, log, truth = write_policy(tmp_path / "p.onnx", command=0.1), tmp_path / "run.csv", tmp_path / "truth.csv"
-    default = lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGINT, signal.SIGHUP, signal.SIGTSTP)]  # noqa: E731
     with (
         simulated_port(load_rig("cart"), log=truth) as port,
-        running(policy, "--port", port, "--log", log, preexec_fn=default) as process,
+        running(policy, "--port", port, "--log", log, preexec_fn=heed_signals) as process,
     ):
         wait_for_rows(process, log, 10)
         process.send_signal(getattr(signal, name))
         if name == "SIGKILL":
-            while "watchdog" not in truth.read_text():
+            give_up_s = time.monotonic() + 30
+            while not any(fault in truth.read_text() for fault in LATE):
+                assert time.monotonic() < give_up_s
                 time.sleep(0.05)
         else:
             assert outcome(process)["ended"] == "stopped"
@@ -97,7 +104,8 @@ def test_a_full_disk_stops_the_run_and_leaves_whole_rows(idle, tmp_path):
     def fill_up():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1500, 1500))
 
-    with running(idle, "--port", "sim", "--log", tmp_path / "run.csv", preexec_fn=fill_up) as process:
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}  # the limit would cut cached bytecode short too
+    with running(idle, "--port", "sim", "--log", tmp_path / "run.csv", preexec_fn=fill_up, env=environment) as process:
         result = outcome(process)
     assert (result["fault"], "free some space" in result["advice"], process.returncode) == ("log_failed", True, 1)
     assert (tmp_path / "run.csv").read_text().endswith(",\n")
@@ -121,7 +129,8 @@ def test_space_stops_the_drive_even_while_the_terminal_is_stalled(idle, tmp_path
         assert outcome(process)["ended"] == "stopped"
     assert all(words in shown for words in (b"[o]", b"latency", b"missed", b"Space stops the drive."))
     assert termios.tcgetattr(slave) == settings
-    os.close(master), os.close(slave)
+    os.close(master)
+    os.close(slave)
 
 
 @pytest.mark.parametrize(("angle", "tip"), [(0, (0, 40)), (math.pi, (10, 40)), (math.pi / 2, (5, 50))])
