@@ -84,8 +84,16 @@ def _intervals(points: list[tuple[str, Json, str]], x_axis: Json) -> Html:
         traces.append(
             {"x": numbers([each["mean"]]), "y": [place], "marker": marker, "mode": "markers", "hoverinfo": "x"}
         )
-    names = {"tickvals": list(range(len(points))), "ticktext": [label(name) for name, _, _ in points]}
-    return chart(traces, 80 + 32 * len(points), xaxis=x_axis, yaxis=names | {"range": [len(points) - 0.5, -0.5]})
+    # Above its row, where a long name takes no width from the plot.
+    above = {"xref": "paper", "x": 0, "xanchor": "left", "yanchor": "bottom", "yshift": 4, "showarrow": False}
+    return chart(
+        traces,
+        80 + 42 * len(points),
+        xaxis=x_axis,
+        yaxis={"tickvals": list(range(len(points))), "showticklabels": False, "range": [len(points) - 0.6, -0.7]},
+        annotations=[above | {"text": label(name), "y": place} for place, (name, _, _) in enumerate(points)],
+        margin={"l": 12},
+    )
 
 
 def _table(rows: list[Json], baselines: list[Json], form: str) -> Html:

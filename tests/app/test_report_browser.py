@@ -1,8 +1,10 @@
 import io
+import json
 import os
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -11,6 +13,7 @@ from tests.app.browser import Browser
 from tests.app.report_samples import BREAKOUT, MARKUP, comparison, fit, write_json, write_log
 from upright.firmware_bridge.lockstep import LockstepLink
 from upright.firmware_bridge.simulated_rig import SimulatedRig
+from upright.runtime.policy_file import seal
 
 SCRUB = "{{ const bar = document.querySelector('input'); bar.value = {}; bar.dispatchEvent(new Event('input')); }}"
 READOUT = "document.querySelector('output').innerText.split('\\n')"
@@ -78,19 +81,26 @@ def test_one_odd_tick_in_a_long_log_is_drawn_and_zooming_shows_more(browser, tmp
     assert len(time) > 300 and 122.9 < time[0] < time[-1] < 124.1
 
 
-def test_users_text_stays_text(browser, tmp_path):
+def test_users_text_stays_text(browser, tmp_path, trained):
+    model = onnx.load(trained("cart"))
+    metadata = json.loads(model.metadata_props[0].value)
+    metadata["training"] |= {"algo": BREAKOUT, "settings": {MARKUP: BREAKOUT}}
+    model.metadata_props[0].value = json.dumps(metadata)
+    (tmp_path / "policy.onnx").write_bytes(seal(model.SerializeToString()))
     files = [
         write_log(tmp_path / f"{MARKUP}.csv", fault=MARKUP),
         write_json(tmp_path / "fit.json", fit(BREAKOUT)),
         write_json(tmp_path / "comparison.json", comparison({BREAKOUT: 0.5, MARKUP: 0.9})),
+        tmp_path / "policy.onnx",
     ]
     browser.open(upright.write_report(files).output)
-    assert browser.evaluate("[typeof hit, document.querySelectorAll('main img, main a:not([rel])').length]") == [
+    assert browser.evaluate("[typeof hit, document.querySelectorAll('main img, main a').length]") == [
         "undefined",
         0,
     ]
     assert browser.evaluate("document.title").startswith(f"{MARKUP}.csv")
     assert browser.evaluate("document.querySelector('h2').innerText").endswith(f"{MARKUP}.")
     legend = browser.evaluate("[...document.querySelectorAll('#file-3 .legendtext')].map((name) => name.textContent)")
+    assert f"{MARKUP}={BREAKOUT}" in browser.evaluate("document.querySelector('#file-4').innerText")
     assert legend == [MARKUP, BREAKOUT]
     assert not browser.complaints() and len(browser.requests()) == 1
