@@ -14,7 +14,8 @@ from upright.sim.log_layout import Layout
 from upright.sim.log_reader import read_log
 from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, edit_rig, load_rig, rig_to_table
-from upright.train.identify.fit import PULLS, Coefficient, Fit, fit_logs
+from upright.train.identify.fit import Coefficient, Fit, fit_logs
+from upright.train.identify.start import PULLS
 from upright.train.identify.uncertainty import Validation
 
 FORMAT = 1

@@ -68,7 +68,7 @@ def known_steps(log: Log) -> NDArray[np.bool_]:
     return known if log.fault is None else known & (log.fault[:-1] == "") & (log.fault[1:] == "")
 
 
-def windows(log: Log) -> Windows | None:
+def windows(log: Log, least_swing: float = 0.0) -> Windows | None:
     """Windows in which the pole moves, spread over the log, or None if there are too few."""
     step = max(float(np.median(np.diff(log.time))), 0.01)
     size = max(round(WINDOW_S / step), 5) + 2
@@ -81,7 +81,7 @@ def windows(log: Log) -> Windows | None:
         return None
     grid = starts[:, None] + step * np.arange(size)
     swing = np.ptp(np.interp(grid, time, log.angle), axis=1)
-    grid = grid[swing > 0.05 * np.sort(swing)[-FEWEST_WINDOWS]]
+    grid = grid[swing > max(least_swing, 0.05 * np.sort(swing)[-FEWEST_WINDOWS])]
     if len(grid) < FEWEST_WINDOWS:
         return None
     grid = grid[:: math.ceil(len(grid) / MOST_WINDOWS)]

@@ -67,8 +67,16 @@ def find_strays(problem: Problem, estimate: Estimate) -> Mask:
     shares = errors / (movement + problem.count_variance)
     unusual = (errors > 50 * usual) & (shares > np.maximum(30 * np.median(shares, axis=0), 0.01))
     hopeless = (errors > 50 * problem.count_variance) & (shares > 0.5)
-    large = errors > 0.002 * np.quantile(movement, 0.75, axis=0)  # not a joint that stuck a moment too long
+    large = errors > 0.01 * np.quantile(movement, 0.75, axis=0)  # not a joint that stuck a moment too long
     return ((unusual | hopeless) & large & smooth).any(axis=1)
+
+
+def unexplained_logs(problem: Problem, estimate: Estimate, share: float) -> list[int]:
+    """The logs in which the fit usually misses more than this share of a sensor's movement, as RMS."""
+    errors = np.mean(residuals(problem, estimate) ** 2, axis=-1)
+    missed = errors > share**2 * (problem.measured.var(axis=-1) + 100 * problem.count_variance)
+    logs = problem.segments.log
+    return [log for log in np.unique(logs).tolist() if missed[logs == log].mean(axis=0).max() > 0.5]
 
 
 def describe_strays(problem: Problem, strays: Mask, names: Sequence[str]) -> list[str]:

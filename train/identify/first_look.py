@@ -24,6 +24,7 @@ from upright.sim.rig import Rig
 from upright.train.identify.segments import is_free_swing
 
 SIGNIFICANT = 4  # standard errors
+FEWEST_COUNTS = 5.5
 LARGEST_OFFSET = 0.2
 ARM_LENGTHS_M = (0.02, 2.0)
 DEAD_BANDS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.45)
@@ -37,7 +38,9 @@ def first_look(log: Log, rig: Rig, layout: Layout) -> dict[str, float] | None:
             f"its rows are {step:.3g} s apart: if its time is not in seconds give --time-unit, "
             "and otherwise record at 20 Hz or more"
         )
-    if (data := windows(log)) is None:
+    # A pole that is balanced within a few counts makes a regression that looks sure and is wrong.
+    count = np.diff(np.unique(log.angle)).min()
+    if (data := windows(log, FEWEST_COUNTS * count)) is None:
         return None
     rotary = rig.kind == "rotary"
     pole = estimate_pole(data, rotary)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,19 +17,17 @@ from upright.train.identify.checks import (
     describe_strays,
     describe_unrecorded,
     find_strays,
+    unexplained_logs,
 )
-from upright.train.identify.first_look import first_look
-from upright.train.identify.prediction import KEYS
-from upright.train.identify.segments import FEWEST_ROWS, Indices, cut, is_free_swing
+from upright.train.identify.segments import FEWEST_ROWS, Indices
 from upright.train.identify.shooting import Estimate, Problem, find_starts, misfit, solve
+from upright.train.identify.start import POLE, PULLS, first_estimate, free_keys, look_at
 from upright.train.identify.uncertainty import Trace, Validation, model_errors, standard_errors, validate
 
-POLE = ("pole_gravity", "pole_damping", "pole_friction")
 ESSENTIAL = ("drive_gain", "pole_gravity", "pole_coupling")
-PULLS = ("drive_bias", "drive_spring")  # kept only where the logs show them
-SMALL = ("pole_damping", "pole_friction", "drive_friction", "drive_dead_band", "drive_lag_s", *PULLS)
 FEWEST_SEGMENTS = 6
 SEARCH_SEGMENTS = 240  # of longer logs, this many do all but the last steps
+WELL_EXPLAINED, HARDLY_EXPLAINED = 0.2, 0.8  # the error, as a share of the movement
 ROUGH, USELESS = 0.05, 0.5  # an essential coefficient's standard error, as a share of it
 
 
@@ -53,21 +51,28 @@ def fit_logs(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout
     """Fit the equations to the logs, or raise BadInput with what to mend or to record."""
     logs = [_prepared(log, name) for log, name in zip(logs, names, strict=True)]
     notes = [note for log, name in zip(logs, names, strict=True) for note in describe_unrecorded(log, name, rig)]
-    free = _free_keys(logs, rig)
+    free = free_keys(logs, rig)
+    guesses, suspicions = look_at(logs, names, rig, layout)
 
     def refusal(reason: str) -> BadInput:
+        if suspicions:
+            return BadInput(next(iter(suspicions.values())))
         advice = RECORD_SWING if free == POLE else RECORD_MOVES
         return BadInput(" ".join([f"{', '.join(names)} cannot determine the model: {reason}; {advice}.", *notes]))
 
-    if not (start := _start(logs, names, rig, layout, free)):
+    if not (start := first_estimate(logs, guesses, rig, free)):
         raise refusal("no steady relation of command, position and angle shows")
     problem, estimate = start
     if len(problem.segments) < FEWEST_SEGMENTS:
         raise refusal(f"only {problem.segments.seconds.sum():.1f} s show movement with every command known")
     estimate = _solve_all(problem, estimate)
+    for index in suspicions.keys() & unexplained_logs(problem, estimate, WELL_EXPLAINED):
+        raise BadInput(suspicions[index])
     strays = find_strays(problem, estimate)
-    if strays.mean() > 0.4 or np.count_nonzero(~strays) < FEWEST_SEGMENTS:
-        raise refusal("the equations miss too much of the movement, so check `kind`, `drive` and the columns")
+    source = problem.segments.log
+    worst = max(np.unique(source), key=lambda log: strays[source == log].mean())
+    if strays[source == worst].mean() > 0.4 or np.count_nonzero(~strays) < FEWEST_SEGMENTS:
+        raise refusal(f"the equations miss too much of {names[worst]}, so check `kind`, `drive` and the columns")
     notes += describe_strays(problem, strays, names)
     problem, estimate = problem.take(~strays), estimate.take(~strays)
     estimate = solve(problem, estimate)
@@ -83,6 +88,8 @@ def fit_logs(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout
     if fixed := dict.fromkeys(unseen, 0.0) | {key: known.value for key, known in earlier.items()}:
         problem = replace(problem, free=tuple(key for key in free if key not in fixed))
         estimate = solve(problem, estimate.setting(fixed))
+    if unexplained := unexplained_logs(problem, estimate, HARDLY_EXPLAINED):
+        raise refusal(f"the equations do not explain what the sensors show in {names[unexplained[0]]}")
     found = {key: Coefficient(estimate[key], errors[key]) for key in free if key not in unseen} | earlier
     shares = {key: found[key].error / found[key].value for key in ESSENTIAL if key in found}
     if useless := [f"`{key}`" for key, share in shares.items() if not share <= USELESS]:
@@ -100,64 +107,9 @@ def _prepared(log: Log, name: str) -> Log:
     """Whole turns are taken off the angle, so that the pole hangs at π, where its zero was taken."""
     if len(log.time) < 2 * FEWEST_ROWS:
         raise BadInput(f"{name} has only {len(log.time)} rows, too few to fit: {RECORD_MOVES}.")
+    if not np.ptp(log.angle):
+        raise BadInput(f"The angle never changes in {name}: check its encoder and --angle, and {RECORD_MOVES}.")
     return replace(log, angle=log.angle - math.tau * math.floor(log.angle[0] / math.tau + 0.25))
-
-
-def _free_keys(logs: Sequence[Log], rig: Rig) -> tuple[str, ...]:
-    driven = [log for log in logs if not is_free_swing(log, rig)]
-    if not driven:
-        return POLE
-    fixed = {"angle_offset", "position_scale", "angle_scale"}
-    if rig.drive == "stepper":
-        fixed |= {"drive_gain", *DC_ONLY}
-    if math.isinf(rig.travel) or any(np.abs(log.position).max() > 1.2 * rig.travel for log in driven):
-        fixed.add("drive_spring")  # there is no cable, or the position does not count from the centre
-    return tuple(key for key in KEYS if key not in fixed)
-
-
-def _start(
-    logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout, free: tuple[str, ...]
-) -> tuple[Problem, Estimate] | None:
-    guesses = []
-    for log, name in zip(logs, names, strict=True):
-        try:
-            guesses.append(first_look(log, rig, layout) or {})
-        except BadInput as error:
-            raise BadInput(f"Cannot fit {name}: {error}.") from None
-    # A log of the pole hanging and swinging guesses better than one of balancing.
-    ranked = sorted(zip(guesses, logs, strict=True), key=lambda pair: (-len(pair[0]), np.cos(pair[1].angle).mean()))
-    guess = ranked[0][0]
-    if free != POLE and "pole_coupling" not in guess:
-        guess = asdict(rig.dynamics) if rig.dynamics and rig.uncertainty else {}
-    if not guess:
-        return None
-    values = dict.fromkeys(KEYS, 0.0) | {"position_scale": 1.0, "angle_scale": 1.0, "pole_coupling": 1.0}
-    values |= {"drive_gain": rig.max_acceleration or 1.0} | {key: guess[key] for key in free if key in guess}
-    segments = cut(logs, rig, values["pole_gravity"])
-    problem = Problem(segments, rig, free, _sizes(values, rig), SMALL)
-    offsets = np.array([each.get("angle_offset", 0.0) for each in guesses])
-    return problem, Estimate(np.array([values[key] for key in KEYS]), offsets, np.empty((0, 4)))
-
-
-def _sizes(guess: Mapping[str, float], rig: Rig) -> dict[str, float]:
-    gain, gravity = guess["drive_gain"], guess["pole_gravity"]
-    return {
-        "drive_gain": gain,
-        "drive_damping": guess["drive_damping"] + math.sqrt(gravity),
-        "drive_friction": 0.2 * gain,
-        "drive_recoil": 1 / guess["pole_coupling"],
-        "pole_gravity": gravity,
-        "pole_coupling": guess["pole_coupling"],
-        "pole_damping": 0.05 * math.sqrt(gravity),
-        "pole_friction": 0.02 * gravity,
-        "drive_dead_band": 0.2,
-        "drive_lag_s": 0.03,
-        "drive_bias": 0.1 * gain,
-        "drive_spring": 0.1 * gain / min(rig.travel, math.tau),
-        "angle_offset": 0.2,
-        "position_scale": 1.0,
-        "angle_scale": 1.0,
-    }
 
 
 def _sample(problem: Problem) -> Indices:

@@ -16,7 +16,7 @@ from upright.sim.rig import Rig
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-SEGMENT_RADIANS = 4.0  # of the pole's swing: longer, and an upright pole's prediction runs away
+SEGMENT_RADIANS = 3.0  # of the pole's swing: longer, and an upright pole's prediction runs away
 FEWEST_ROWS = 10
 BINS = 24  # a segment's rows are averaged into this many points, so a fast log costs little more than a slow one
 

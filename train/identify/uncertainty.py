@@ -54,13 +54,15 @@ class Validation:
 def standard_errors(problem: Problem, estimate: Estimate) -> tuple[dict[str, float], Array]:
     """Of the free keys, and of the offsets.
 
-    Residuals are far from independent, so the scatter comes from leaving out one stretch of the logs at a time.
-    That misses an error of the model that is the same in every stretch. For this we add the shift in each coefficient
+    Residuals are far from independent, so the scatter comes from leaving out one share of the segments at a time.
+    That misses an error of the model that is the same in every share. For this we add the shift in each coefficient
     that the unexplained part of the residuals could cause.
     """
     near, count = linearise(problem, estimate), len(problem.segments)
     hessian, gradient = near.total()
-    blocks = np.array_split(np.arange(count), min(BLOCKS, count))
+    # Neighbours stay together, but are dealt out in turn: a swing-up may be all that a long log has to teach.
+    dealt = np.arange(count) // (2 if count >= 2 * BLOCKS else 1) % BLOCKS
+    blocks = [dealt == block for block in np.unique(dealt)]
     weights = near.weights
     noise = np.minimum(near.squares, problem.count_variance / np.maximum(problem.segments.rows / BINS, 1)[:, None])
     points = np.minimum(problem.segments.rows, BINS).sum()

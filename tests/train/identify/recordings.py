@@ -65,16 +65,16 @@ def bare(rig):
     return edit_rig(rig, {"dynamics": None, "measures": None})
 
 
-def balancing(rig, seconds=15, lean=0.05):
-    """An LQR that is told to move to and fro, with the pole upright."""
+def balancing(rig, seconds=15, stride=0.3):
+    """An LQR that is told to move to and fro by `stride` of the travel, with the pole upright."""
     controller = lqr(rig)
     window, command = np.zeros(3 * controller.window, np.float32), 0.0
 
     def wanted(time, position, speed, angle, spin):
         nonlocal command
         (push_window if time else start_window)(window, position, angle, command)
-        target = np.array([0.3 * rig.travel * (time % 3 > 1.5), 0, 0], np.float32)
+        target = np.array([stride * min(rig.travel, math.pi) * (time % 3 > 1.5), 0, 0], np.float32)
         command = float(controller(window.reshape(1, -1, 3) - target)[0])
         return command
 
-    return record(rig, wanted, seconds, ModelPlant(rig, HANGING._replace(angle=lean)))
+    return record(rig, wanted, seconds, ModelPlant(rig, HANGING._replace(angle=0.05)))

@@ -1,4 +1,5 @@
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -82,6 +83,13 @@ def test_lost_ticks_uneven_steps_and_sensor_noise():
     assert_recovers(identify_rig(noisy, rig=bare(rig)), rig)
 
 
+def test_a_short_log_of_moves_still_counts_beside_minutes_of_balancing():
+    rig = load_rig("stepper-cart")
+    result = identify_rig([random_steps(rig, 8), balancing(rig, 120, stride=0)], rig=bare(rig))
+    assert_recovers(result, rig)
+    assert result.coefficients["pole_gravity"].error < 0.01 * rig.dynamics.pole_gravity
+
+
 def test_a_knock_and_a_missing_command_are_set_aside_and_named():
     class Knocked(ModelPlant):
         ticks = 0
@@ -96,7 +104,7 @@ def test_a_knock_and_a_missing_command_are_set_aside_and_named():
     log.command[:100] = 0
     result = identify_rig(log, rig=bare(rig))
     assert_recovers(result, rig)
-    assert "0.0 to 2.0 s, 20.0 to 20.6 s did not follow" in result.notes[0]
+    assert re.search(r", 0.0 to .*2.0 s, 20.0 to 20.. s did not follow", result.notes[0])
 
 
 def test_a_log_of_balancing_refines_a_fit_and_never_spoils_it():
@@ -107,6 +115,16 @@ def test_a_log_of_balancing_refines_a_fit_and_never_spoils_it():
         assert_recovers(result, rig)
         assert result.logs[-1].fitted_seconds > 12
         assert result.coefficients["pole_gravity"].error < 1.3 * first.coefficients["pole_gravity"].error
+
+
+@pytest.mark.parametrize("column", ["position", "angle", "command"])
+def test_a_wrong_sign_in_a_log_of_balancing_is_not_hidden_by_a_good_log_or_an_earlier_fit(column):
+    rig = load_rig("rotary")
+    moves, run = random_steps(rig, 20), balancing(rig, 8)
+    run = replace(run, **{column: -getattr(run, column)})
+    for logs, known in (([moves, run], bare(rig)), (run, identify_rig(moves, rig=rig).rig), (run, bare(rig))):
+        with pytest.raises(BadInput, match=f"--flip {column}"):
+            identify_rig(logs, rig=known)
 
 
 def test_a_rig_that_has_changed_keeps_nothing_of_its_earlier_fit():

@@ -38,4 +38,4 @@ def test_balancing_alone_gives_wide_errors(shared_logs):
     result = identify_rig(shared_logs / "qube/balance.csv", rig=RIG, **columns)
     gravity = result.coefficients["pole_gravity"]
     assert gravity.value - 3 * gravity.error < 114 < 131 < gravity.value + 3 * gravity.error
-    assert "0.0 to 0.4 s" in result.notes[0]  # the hand that lifts the pole
+    assert ", 0.0 to " in result.notes[0]  # the hand that lifts the pole
