@@ -71,11 +71,11 @@ def compare_methods(
         if count is not None and count < 1:
             raise BadInput(f"The number of {name} must be positive, not {count}.")
     output, report = Path(output), on_progress or (lambda _: None)
-    results = _saved_results(output)
     problem = make_problem(None if rig is None else load_rig(rig), env or task or "swing-up")
     steps = steps or new_record(problem, "ppo", None, 0, {}).settings["round_steps"]
     with one_torch_thread():
         jobs = plan(problem, _several(algos), _several(policies or None), settings or {}, seeds, steps)
+    results = _saved_results(output, jobs)
     header = {"kind": "comparison", "format": FORMAT, "task": problem.task, "steps": steps, "seeds": [*range(seeds)]}
     header |= {"rig": problem.rig and rig_to_table(problem.rig), "rig_name": problem.rig and problem.rig.name}
     header |= {"bar": getattr(problem, "bar", BAR)}
@@ -106,7 +106,7 @@ def compare_methods(
     return Comparison(output, page, steps, reused=reused, **shown)
 
 
-def _saved_results(path: Path) -> dict[str, Json]:
+def _saved_results(path: Path, jobs: Sequence[Job]) -> dict[str, Json]:
     if path.suffix.lower() != ".json":
         raise BadInput(f"A comparison's name ends in .json, and {path} does not.")
     if not (check_writable(path).exists() and (text := read_text(path, "comparison", RESULT_LIMIT_MB))):
@@ -116,8 +116,10 @@ def _saved_results(path: Path) -> dict[str, Json]:
         if saved["kind"] == "comparison":
             if saved["format"] > FORMAT:
                 raise BadInput(f"{path} has format {saved['format']}, which needs a newer Upright.")
-            return {result["key"]: result for result in saved["runs"]}
-    except (LookupError, RecursionError, TypeError, ValueError):
+            results = {result["key"]: result for result in saved["runs"]}
+            json.dumps([results, summarise(jobs, results)], allow_nan=False)  # a damaged result raises here
+            return results
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         pass
     raise BadInput(f"{path} already exists, and is damaged or not a comparison: choose another name with -o.")
 
