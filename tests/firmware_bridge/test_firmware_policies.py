@@ -15,7 +15,7 @@ from upright.sim.rig_file import load_rig
     [
         ("cart", Setup(wiring=(-1, 1, -1)), {"emergency_stop": False}),
         ("cart", Setup(absolute_angle=True, switches=True, position=-0.1), {"drive": "two-pwm"}),
-        ("cart", Setup(), {"board": "portable"}),
+        ("cart", Setup(), {"board": "portable", "baud": 250_000}),  # as docs/hardware.md advises
         ("stepper-rotary", Setup(wiring=(-1, 1, 1)), {}),
     ],
     ids=["dc", "dc-as5600-homing", "dc-portable", "stepper"],

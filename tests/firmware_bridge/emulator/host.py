@@ -2,6 +2,7 @@
 
 import math
 
+from tests.firmware_bridge.bench import Bench
 from upright.firmware_bridge.config import make_config
 from upright.firmware_bridge.lockstep import LockstepLink
 from upright.firmware_bridge.protocol import Action, Hello, Info, Mode, Parser, Request, State, encode, encode_command
@@ -60,14 +61,7 @@ class Host:
         assert self.zero().request(Action.ARM).mode == Mode.ARMED, self.state
         return self
 
-    def run(self, seconds, command=None, *, until_off=False):
-        """The states of this long. `command` is a number, None for silence, or a function of the plant's state."""
-        states = []
-        for _ in range(round(seconds * self.rig.rate_hz)):
-            states.append(self.tick(command(self.plant.state) if callable(command) else command))
-            if until_off and self.state.mode <= Mode.IDLE:
-                break
-        return states
+    run = Bench.run
 
     def _ask(self, message):
         ticket = self.state.ticket
