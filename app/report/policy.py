@@ -56,8 +56,8 @@ def _verdict(policy: "PolicyFile", score: Json) -> tuple[str, list[str]]:
         return f"{start}, with {result}, against a bar of {score['bar']:g}.", []
     does = "swings the pole up and holds it" if policy.task == "swing-up" else "holds the pole up"
     notes = [
-        f"Those were simulated copies of its {policy.rig.kind} rig. On {score['not_held']} it lost the pole, "
-        f"and on {score['guarded']} the guard stepped in."
+        f"Those were simulated copies of its rig. It lost the pole on {score['not_held'] or 'none'}, "
+        f"and the guard stepped in on {score['guarded'] or 'none'}."
     ]
     if not policy.passed:
         notes.append("It is kept for study: `upright run` refuses it on a real rig.")

@@ -146,7 +146,12 @@ function replay(element) {
   }
 
   timeline(plots, run, columns);
-  plots.on("plotly_click", (event) => seek(event.points[0].x));
+  plots.onclick = ({ target, clientX }) => {
+    // plotly's own click event needs a hover first, which a finger does not give.
+    if (!target.matches(".nsewdrag")) return;
+    const [box, [from, to]] = [target.getBoundingClientRect(), plots.layout.xaxis.range];
+    seek(from + ((to - from) * (clientX - box.x)) / box.width);
+  };
   plots.on("plotly_relayout", () => show(now));
   scrubber.max = end;
   scrubber.oninput = () => seek(scrubber.valueAsNumber);

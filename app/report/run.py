@@ -27,10 +27,10 @@ def run_section(name: str, log: Log, rig: Rig | None) -> Section:
     tone, (verdict, *notes) = _story(score, time, lean, fault_s)
     latencies = {"median": score.latency_median_s, "p99": score.latency_p99_s, "worst": score.latency_worst_s}
     figures = {
-        "Up for good after": figure(score.swing_up_s or None, "{:.2f} s"),
+        "Last came up": figure(score.swing_up_s or None, "{:.2f} s"),
         "Angle, RMS": figure(score.rms_deg, "{:.2f}°"),
         "Command change a tick": figure(score.command_change, "{:.3f}"),
-        "Farthest from the centre": f"{score.farthest:.3g} {rig.unit if rig else ''}",
+        "Farthest from centre": f"{score.farthest:.3g} {rig.unit if rig else ''}",
         **latency_figures(latencies),
         "Missed deadlines": None if log.missed is None else f"{score.missed:,}",
     }

@@ -63,6 +63,30 @@ def test_the_scrubber_moves_the_pole(browser, tmp_path, rig):
     assert (picture[:, :500] == (0xE0, 0x7B, 0x16)).all(axis=2).sum() > 400  # the pole's orange
 
 
+def test_the_mouse_seeks_and_zooms_and_the_cursor_follows(browser, tmp_path):
+    browser.open(upright.write_report(write_log(tmp_path / "run.csv"), rig="cart").output)
+    box = browser.evaluate("document.querySelector('.nsewdrag').getBoundingClientRect().toJSON()")
+
+    def drag(start, end):
+        for kind, share in (("Moved", start), ("Pressed", start), ("Moved", end), ("Released", end)):
+            at = {"x": box["x"] + share * box["width"], "y": box["y"] + 20}
+            browser.call("Input.dispatchMouseEvent", type=f"mouse{kind}", button="left", clickCount=1, **at)
+
+    def cursor():
+        return (browser.evaluate("document.querySelector('.cursor').getBoundingClientRect().x") - box["x"]) / box[
+            "width"
+        ]
+
+    drag(0.4, 0.4)
+    assert browser.evaluate("document.querySelector('input').valueAsNumber") == pytest.approx(4, abs=0.1)
+    assert cursor() == pytest.approx(0.4, abs=0.01)
+    browser.evaluate(f"void (zoomed = new Promise((done) => {PLOTS}.on('plotly_restyle', () => done())))")
+    drag(0.3, 0.5)
+    browser.evaluate("zoomed")
+    assert browser.evaluate(f"{PLOTS}.layout.xaxis.range") == pytest.approx([3, 5], abs=0.1)
+    assert cursor() == pytest.approx(0.5, abs=0.05)
+
+
 def test_the_replay_plays_to_the_end_by_itself(browser, tmp_path):
     browser.open(upright.write_report(write_log(tmp_path / "run.csv", seconds=0.3)).output, still=False)
     browser.evaluate(
