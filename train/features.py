@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from upright.sim.rig import Rig
-from upright.train.tasks.pendulum import PendulumTask, X, starts_from
+from upright.train.tasks.pendulum import PendulumTask, starts_from
 from upright.train.tasks.randomise import draw_models
 from upright.train.tasks.scales import scales_of
 from upright.train.tasks.task import Array
@@ -38,8 +38,9 @@ class WindowFeatures(nn.Module):
     def __init__(self, rig: Rig, window: int) -> None:
         super().__init__()
         scales = scales_of(rig)
-        position, speed, spin, gravity_error, sin, cos, spin_squared, spin_cos = np.eye(8)
+        position, speed, spin, gravity_error, sin, cos, spin_squared, spin_cos, turned, turned_squared = np.eye(10)
         usual_speed = min(scales.top_speed, scales.speed, scales.reach * scales.omega)
+        count = 1 / rig.angle_counts_per_rad
         rows = [  # (weights, shift, bound)
             (2 * position * scales.length / scales.reach, 0, 4),
             (2 * speed * scales.speed / usual_speed, 0, 6),
@@ -54,7 +55,9 @@ class WindowFeatures(nn.Module):
             ((sin + spin) / FINE, 0, 1.5),  # the mode that falls
             (spin / FINE, 0, 1.5),
             (speed / FINE, 0, 1.5),
-            (X.get("sgn", 15) * speed / FINE, 0, 0.5),  # dry friction's sign
+            (15 * speed / FINE, 0, 0.5),  # dry friction's sign
+            (turned / (1.5 * count), 0, 1),  # these two show a pole that its bearing's friction holds still
+            (turned_squared / (1.5 * count) ** 2, 0, 1),
         ]
         for name, values in zip(("mix", "shift", "bound"), zip(*rows, strict=True), strict=True):
             self.register_buffer(name, torch.tensor(np.array(values).T, dtype=torch.float32).contiguous())
@@ -65,7 +68,8 @@ class WindowFeatures(nn.Module):
         terms = self.filter @ filter_inputs(obs)
         state = terms[:ESTIMATES] + terms[ESTIMATES:] * obs[:, -1, 1].cos()
         sin, cos, spin = state[:1].sin(), state[:1].cos(), state[3:4]
-        raw = torch.cat([state[1:4], state[4:] * sin, sin, cos, spin * spin, spin * cos])
+        turned = (obs[:, -1, 1] - obs[:, 0, 1])[None]
+        raw = torch.cat([state[1:4], state[4:] * sin, sin, cos, spin * spin, spin * cos, turned, turned * turned])
         return torch.addmm(self.shift, raw.T, self.mix).clamp(-self.bound, self.bound)
 
 
@@ -95,7 +99,7 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
     """Windows of gentle moves near the top and of violent ones anywhere, the truth a tick later, and their weights."""
     scales, rng = scales_of(rig), np.random.default_rng(0)
     gentle = np.arange(SAMPLES) % 2 == 0
-    size = np.where(gentle, X.get("gentle", 0.06), 1.0)  # in natural units
+    size = np.where(gentle, 0.06, 1.0)  # in natural units
     position, speed, angle, spin, command = rng.uniform(-1, 1, (5, SAMPLES))
     angle *= np.where(gentle, size, math.pi)
     starts = starts_from(

@@ -6,10 +6,16 @@ from upright.train.methods import BLACK_BOX, REINFORCE
 
 Recipe = dict[str, Any]
 
+LINEAR_BY_DEFAULT = ("reinforce-q", *BLACK_BOX)  # they learn too little from an episode to fit an mlp's many weights
+
 _PPO = {"rollout": 32, "hidden": (64, 64), "epochs": 8, "minibatches": 4, "learning_rate": 0.002}
 _POPULATION = {"envs": 8, "round_steps": 200_000, "rounds": 8, "discount": 1.0}
 GYMNASIUM: dict[str, Recipe] = {
-    **{algo: {"envs": 32, "round_steps": 1_500_000, "discount": 0.997} for algo in REINFORCE},
+    # The noisier an estimator, the more episodes it needs for a step.
+    "reinforce-q": {"envs": 1024, "round_steps": 15_000_000, "discount": 0.985, "learning_rate": 0.012},
+    "reinforce-trajectory": {"envs": 256, "round_steps": 6_000_000, "discount": 0.997, "learning_rate": 0.02},
+    "reinforce-step": {"envs": 128, "round_steps": 4_000_000, "discount": 0.997},
+    "reinforce": {"envs": 32, "round_steps": 1_500_000, "discount": 0.997},
     "actor-critic": {"envs": 32, "round_steps": 500_000},
     "trpo": {"envs": 32, "rollout": 64, "round_steps": 300_000},
     "ppo": {"envs": 32, "round_steps": 300_000, "clip": 0.2, "trace": 0.9, "entropy": 0.01} | _PPO,
@@ -19,6 +25,8 @@ GYMNASIUM: dict[str, Recipe] = {
 _POPULATION = {"envs": 32, "round_steps": 6_000_000, "rounds": 3, "discount": 1.0, "spread": 0.5}
 _ONE_BY_ONE = _POPULATION | {"round_steps": 3_000_000, "patience": 50}
 RIG: dict[str, Recipe] = {
+    # The file sends the mean. Full sampling noise would shake the joints free of a friction that the mean must face.
+    "ppo": {"noise": 0.3, "round_steps": 8_000_000},
     **{algo: {"envs": 256, "rollout": 1000, "round_steps": 10_000_000, "rounds": 3} for algo in REINFORCE},
     "actor-critic": {"envs": 256, "round_steps": 6_000_000, "rounds": 3},
     "trpo": {"envs": 256, "round_steps": 2_000_000, "rounds": 3},

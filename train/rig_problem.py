@@ -17,7 +17,7 @@ from upright.train.tasks.pendulum import LEVELS, TASKS, PendulumTask, Reward, tr
 from upright.train.tasks.scales import scales_of
 from upright.train.tasks.task import Act
 
-HORIZON_RAD = 20  # of the pole's free swing, over which rewards count
+HORIZON_RAD = 15  # of the pole's free swing, over which rewards count
 SURE = 0.997  # 1000 rigs show this much about once in a hundred tries if the true share is 99%
 
 

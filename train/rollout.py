@@ -50,8 +50,13 @@ class Rollout:
 
 
 @torch.inference_mode()
-def collect(task: Task, policy: Policy, steps: int, rng: np.random.Generator, *, once: bool = False) -> Rollout:
-    """Go on from where the task stands, for `steps` steps. With `once`, only until each current episode has ended."""
+def collect(
+    task: Task, policy: Policy, steps: int, rng: np.random.Generator, *, once: bool = False, noise: float = 1.0
+) -> Rollout:
+    """Go on from where the task stands, for `steps` steps. With `once`, only until each current episode has ended.
+
+    With `noise` below 1, the action taken lies only that share of the way from the mean of the levels to the one drawn.
+    """
     network, levels, shape = FusedNetwork(policy.network), policy.levels.numpy(), (steps, task.size)
     features = np.empty((steps + 1, task.size, policy.network.sizes[0]), np.float32)
     actions, log_probs, rewards = np.empty(shape, np.int64), np.empty(shape, np.float32), np.empty(shape, np.float32)
@@ -63,8 +68,9 @@ def collect(task: Task, policy: Policy, steps: int, rng: np.random.Generator, *,
 
     for k in range(steps):
         features[k] = features_of(task.obs)
-        network.sample(features[k], rng.random(task.size, np.float32), actions[k], log_probs[k])
-        step = task.step(levels[actions[k]])
+        probs = network.sample(features[k], rng.random(task.size, np.float32), actions[k], log_probs[k])
+        drawn = levels[actions[k]]
+        step = task.step(drawn if noise == 1 else noise * drawn + (1 - noise) * (probs.T @ levels))
         rewards[k], terminated[k], truncated[k], counted[k] = step.reward, step.terminated, step.truncated, step.counted
         if once:
             counted[k] &= running

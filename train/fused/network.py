@@ -59,6 +59,8 @@ class FusedNetwork:
         passes.forward(self.packed, inputs, np.arange(len(inputs)), outputs)
         return outputs
 
-    def sample(self, inputs: Array, dice: Array, actions: Array, log_probs: Array) -> None:
-        """Fill `actions` and `log_probs` with a draw from the softmax of each row's outputs."""
-        passes.sample(self.packed, inputs, np.arange(len(inputs)), dice, actions, log_probs)
+    def sample(self, inputs: Array, dice: Array, actions: Array, log_probs: Array) -> Array:
+        """Fill `actions` and `log_probs` with a draw from the softmax of each row. Returns that, [action, row]."""
+        probs = np.empty((self.outputs, len(inputs)), np.float32)
+        passes.sample(self.packed, inputs, np.arange(len(inputs)), dice, actions, log_probs, probs)
+        return probs

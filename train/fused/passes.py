@@ -111,14 +111,18 @@ def forward(net: Packed, inputs: Any, order: Any, outputs: Any) -> None:
 
 
 @kernel
-def sample(net: Packed, inputs: Any, order: Any, dice: Any, drawn: Any, log_probs: Any) -> None:
-    """Draw an action for each row of `inputs`, from `dice` uniform in [0, 1)."""
+def sample(net: Packed, inputs: Any, order: Any, dice: Any, drawn: Any, log_probs: Any, all_probs: Any) -> None:
+    """Draw an action for each row of `inputs`, from `dice` uniform in [0, 1). `all_probs` is [action, row]."""
     weights, widths, scale, space, soft = net
     work, biases, logs, probs, sums = space[0], space[1], soft[0], soft[1], soft[2, 0]
     for first in range(0, len(inputs), BLOCK):
         picks = order[first : first + BLOCK]
         forward_block(weights, widths, biases, work, inputs, picks)
         softmax_block(work[-1], widths[-1], scale, logs, probs, sums)
+        for level in range(len(probs)):
+            kept = all_probs[level, first:]
+            for i in range(len(picks)):
+                kept[i] = probs[level, i]
         for i in range(len(picks)):
             action, below = 0, ZERO
             for level in range(len(probs) - 1):

@@ -23,6 +23,9 @@ class Settings(common.Settings):
     clip: float = setting(0.2, "ε: how far from 1 a probability's ratio is worth moving")
     trace: float = setting(0.9, "λ of the generalised advantage", 0, 1)
     entropy: float = setting(0.005, "the weight of the entropy bonus, at the start of a round")
+    noise: float = setting(
+        1.0, "how far from the mean towards the drawn level an action lies, late in a round", 0.01, 1
+    )
 
 
 def clipped_loss(
@@ -40,7 +43,8 @@ def search(run: Run, settings: Settings) -> Iterator[Update]:
     actor = Descent(run.policy.network, clipped_loss)
     with Critic(run.critic, settings.discount) as critic:
         while True:
-            rollout = collect(task, run.policy, settings.rollout, run.rng)
+            noise = 1 - (1 - settings.noise) * min(max((0.5 - run.remaining) / 0.3, 0), 1)
+            rollout = collect(task, run.policy, settings.rollout, run.rng, noise=noise)
             advantages, targets = critic.advantages(rollout, settings.trace)
             batches = minibatches(run.rng, rollout.rows, settings.epochs, settings.minibatches)
             rate, bonus = settings.learning_rate * run.remaining, settings.entropy * run.remaining

@@ -6,13 +6,13 @@ constant, LLVM runs a block's rigs side by side in vector registers.
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba.cpython.unsafe.tuple import tuple_setitem
 
 from upright.sim.equations import Model, State, pole_energy, sin_cos, substep
 from upright.sim.guard import Limits, guard
 from upright.sim.tick import count, push_window, start_window, tick
 from upright.train.compiled import inlined, kernel
+from upright.train.tasks.reward import reward
 
 LANES = 32
 FIELDS = (
@@ -42,7 +42,6 @@ class Rules(NamedTuple):
     reach: float
     lowest_cos: float  # an episode ends when the pole falls past this
     highest_energy: float  # or spins with more than this
-    w: Any
 
 
 @inlined
@@ -86,25 +85,13 @@ def apply(block: Any, rules: Rules) -> None:
 
 @kernel
 def judge(block: Any, rules: Rules) -> None:
-    """The reward: first for the energy of an upright pole, then for being upright, and last for being still."""
-    w = rules.w
+    """The last step's reward, and whether it ends the episode."""
     for lane in range(LANES):
         model, state = Model(*gather(block, lane, MODEL, NO_MODEL)), State(*gather(block, lane, STATE, NO_STATE))
+        change, strain = block[CHANGE * LANES + lane], block[STRAIN * LANES + lane]
+        block[REWARD * LANES + lane] = reward(model, state, rules.reach, change, strain)
         _, cos = sin_cos(state.angle)
         energy = pole_energy(model.pole_gravity, cos, state.spin)
-        miss = 2 * (1 - cos) + state.spin**2 / model.pole_gravity  # θ² + (θ̇/ω)², near the top
-        up = 1 / (1 + miss / w[0] ** 2)
-        change, strain = block[CHANGE * LANES + lane], block[STRAIN * LANES + lane]
-        block[REWARD * LANES + lane] = (
-            w[1] * max(0.0, 1 - abs(energy) / 2)
-            - w[10] * min(max(energy, 0.0), 0.5)
-            + up
-            + w[2] / (1 + np.sqrt(abs(2 * (1 - cos) + w[11] * state.spin**2 / model.pole_gravity)) / w[3])
-            - (w[4] + w[9] * up) * min((state.position / rules.reach) ** 2, 2.0)
-            - (w[5] + w[6] * up) * change
-            - w[7] * strain
-            - w[8] * (strain > 0)
-        )
         crashed = abs(state.position) >= rules.travel
         block[OVER * LANES + lane] = crashed | (cos < rules.lowest_cos) | (not energy < rules.highest_energy)
 

@@ -1,8 +1,6 @@
 """The swing-up and balance tasks, on a batch of randomised rigs."""
 
-import json
 import math
-import os
 from collections.abc import Callable
 
 import numpy as np
@@ -15,9 +13,10 @@ from upright.train.tasks.randomise import draw_models
 from upright.train.tasks.scales import scales_of
 from upright.train.tasks.task import Array, Step
 
-X = json.loads(os.environ.get("UPX", "{}"))
 TASKS = ("swing-up", "balance")
 FALLEN_RAD = 0.5
+EPISODE_RAD = 30  # of the pole's free swing, on average
+WIDER = 1.15  # than the rigs that a policy is checked on, since it is weakest at the edges of what it has met
 LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3  # the commands to choose from, closer near zero
 Reward = Callable[[State, Array], Array]  # from the true states and the commands, each field an array over the rigs
 
@@ -44,20 +43,19 @@ def training_starts(rig: Rig, task: str, count: int, rng: np.random.Generator) -
     """Hanging, near the top and anywhere between, so that each part of the task is met from the first update on."""
     scales = scales_of(rig)
     position, speed, lean, spin, push, anywhere = rng.uniform(-1, 1, (6, count))
-    share = X.get("share", [0.2, 0.4])
-    kind = np.digitize(rng.random(count), np.cumsum(share)) if task == "swing-up" else np.zeros(count, int)
+    kind = np.digitize(rng.random(count), [0.2, 0.6]) if task == "swing-up" else np.zeros(count, int)
     angle = np.choose(kind, [scales.lean * lean, math.pi + 0.1 * lean**3, math.pi * anywhere])
     swing = np.sqrt(2 * (1.3 - np.cos(angle)))  # up to a little more than the energy of an upright pole
-    life = X.get("life", 30) / (scales.omega * scales.repeat * rig.period_s) * rng.uniform(0.5, 1.5, count)
+    life = EPISODE_RAD / (scales.omega * scales.repeat * rig.period_s) * rng.uniform(0.5, 1.5, count)
     return starts_from(
-        draw_models(rig, count, rng, X.get("spread", 1.1)),
+        draw_models(rig, count, rng, WIDER),
         position=scales.reach * position * np.choose(kind, [0.4, 0.6 * position**2, 0.7]),
         speed=min(scales.top_speed, scales.speed) * speed * np.choose(kind, [scales.lean, 0, scales.lean]),
         angle=angle,
         spin=scales.omega * spin * np.choose(kind, [0.5 * scales.lean, 0, swing]),
         life=np.ceil(life),
         push_age=np.ceil(life * rng.uniform(0.2, 2, count)),
-        push_spin=scales.omega * scales.lean * push * (X.get("push", 2) if task == "swing-up" else 1),
+        push_spin=scales.omega * scales.lean * push * (2 if task == "swing-up" else 1),
     )
 
 
@@ -80,11 +78,10 @@ class PendulumTask:
             drive_recoil=rig.model().drive_recoil, pole_coupling=rig.model().pole_coupling
         )
         self.size, self.starts, self.next_start, self.reward = size, starts, 0, reward
-        c = X.get("caution", [0.85, 0.65])
         self.rules = Rules(
             limits=limits,
             caution=limits._replace(
-                position=c[0] * limits.position, speed=0.9 * limits.speed, braking=c[1] * limits.braking
+                position=0.85 * limits.position, speed=0.9 * limits.speed, braking=0.65 * limits.braking
             ),
             travel=rig.travel,
             counts_per_unit=rig.position_counts_per_unit,
@@ -94,12 +91,6 @@ class PendulumTask:
             reach=scales.reach,
             lowest_cos=math.cos(FALLEN_RAD) if task == "balance" else -2.0,
             highest_energy=4.0,
-            w=tuple(
-                float(X.get(k, v))
-                for k, v in dict(
-                    up=0.5, energy=0.5, fine=4, finew=0.01, pos=0.3, ch=0.02, chup=0.6, strain=8, strain0=4, posup=0.3, ex=3, exc=1
-                ).items()
-            ),
         )
         self.fleet = np.tile(np.repeat(starts[0], LANES), (-(-size // LANES), 1))
         self.obs = np.zeros((size, window, 3), np.float32)

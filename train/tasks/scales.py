@@ -30,7 +30,7 @@ def scales_of(rig: Rig) -> Scales:
     omega, length = math.sqrt(model.pole_gravity), 1 / model.pole_coupling
     force = model.drive_gain - model.drive_friction
     top_speed = min(model.max_speed, limits.speed, force / max(model.drive_damping, 1e-9))
-    reach, strength = min(limits.position, 3 * length), force / (omega**2 * length)
+    reach, strength = min(limits.position, 2 * length), force / (omega**2 * length)
     ticks = DECISION_RAD * rig.rate_hz / omega
     return Scales(
         omega=omega,
