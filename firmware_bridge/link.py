@@ -59,6 +59,10 @@ class SerialLink:
         with contextlib.suppress(AttributeError, NotImplementedError, OSError, ValueError):
             self._port.set_low_latency_mode(True)
             self.low_latency = True
+        if connection := getattr(self._port, "_socket", None):  # pyserial lets TCP hold small writes back
+            import socket  # slow to import, and already there if this is one
+
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # A plain POSIX device is read directly, as pyserial's calls take longer than the policy does.
         self._descriptor = self._port.fileno() if os.name == "posix" and type(self._port) is serial.Serial else None
         self._watched = [self._descriptor or 0]

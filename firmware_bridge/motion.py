@@ -79,8 +79,8 @@ class Motion:
     def check_pole(self, turned: int) -> Fault:
         period = self.limits.period_s
         self.slow_speed += (self.speed - self.slow_speed) * (period / JOLT_S)
-        if turned:
-            self.jolted_s = 0.0
+        if turned:  # only a change of speed since the pole last moved is evidence
+            self.jolted_s, self.slow_speed = 0.0, self.speed
         elif self.jolted_s or abs(self.speed - self.slow_speed) > self.config.jolt:
             self.jolted_s += period
             if self.jolted_s > STILL_POLE_S:

@@ -128,6 +128,14 @@ def test_a_dead_angle_sensor_is_noticed(preset):
     assert bench.run(0.4, 0.6)[-1].fault == Fault.DEAD_ANGLE_SENSOR
 
 
+def test_a_pole_that_stands_still_after_a_hard_catch_is_no_fault():
+    motion = Bench().arm().sim.board.motion
+    ticks = [(120, 30)] * 10 + [(0, 5)] + [(0, 0)] * 30  # counts of position and angle
+    for moved, turned in ticks:
+        motion.update(moved, turned)
+        assert motion.check_pole(turned) == Fault.NONE
+
+
 def test_a_drive_that_sticks_under_small_commands_is_no_fault():
     rig = variant("cart", drive_friction=1.0, drive_dead_band=0.1)
     bench = Bench(rig, truth=variant("cart", drive_friction=1.9, drive_dead_band=0.1)).arm()

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -69,6 +70,7 @@ def test_loopback_stands_in_for_a_pty():
     server.start()
     try:
         with contextlib.closing(SerialLink(port.name)) as link:
+            assert link._port._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
             assert assert_same_as_lockstep(drive(link))
     finally:
         done.set()
