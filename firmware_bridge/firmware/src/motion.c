@@ -78,8 +78,8 @@ Fault check_drive(Motion *motion, bool moved, double command) {
 Fault check_pole(Motion *motion, bool turned) {
   double period = motion->limits.period_s;
   motion->slow_speed += (motion->speed - motion->slow_speed) * (period * (1 / JOLT_S));
-  if (turned) {
-    motion->jolted_s = 0;
+  if (turned) {  // only a change of speed since the pole last moved is evidence
+    motion->jolted_s = 0, motion->slow_speed = motion->speed;
   } else if (motion->jolted_s || fabs(motion->speed - motion->slow_speed) > motion->config.jolt) {
     motion->jolted_s += period;
     if (motion->jolted_s > STILL_POLE_S) return FAULT_DEAD_ANGLE_SENSOR;
