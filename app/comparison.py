@@ -13,10 +13,10 @@ from upright.comparison_workers import on_cores, on_ray
 from upright.report.pages import RESULT_LIMIT_MB, write_report
 from upright.sim.errors import BadInput
 from upright.sim.files import PathLike, check_writable, read_text, write_atomically
-from upright.sim.rig_file import RigLike, load_rig, rig_to_table
+from upright.sim.rig_file import RigLike, rig_to_table
 from upright.train.tasks.evaluate import BAR
 from upright.train.trainer import new_record, one_torch_thread
-from upright.training import make_problem
+from upright.training import problem_asked_for
 
 FORMAT = 1
 DEFAULT_METHODS = ("reinforce", "actor-critic", "trpo", "ppo")
@@ -63,15 +63,11 @@ def compare_methods(
     A setting's value is a list of those to compare, and applies to the methods that have it. `output` is saved after
     each job, and a job whose result it already holds is not run again. `ray` is the address of a running cluster.
     """
-    if (rig is None) == (env is None):
-        raise BadInput("Give either a rig or a Gymnasium environment to compare the methods on.")
-    if env is not None and task is not None:
-        raise BadInput("--task is for a rig: a Gymnasium environment is its own task.")
     for name, count in (("methods", len(algos)), ("seeds", seeds), ("steps", steps), ("workers", workers)):
         if count is not None and count < 1:
             raise BadInput(f"The number of {name} must be positive, not {count}.")
     output, report = Path(output), on_progress or (lambda _: None)
-    problem = make_problem(None if rig is None else load_rig(rig), env or task or "swing-up")
+    problem = problem_asked_for(rig, env, task)
     steps = steps or new_record(problem, "ppo", None, 0, {}).settings["round_steps"]
     with one_torch_thread():
         jobs = plan(problem, _several(algos), _several(policies or None), settings or {}, seeds, steps)
