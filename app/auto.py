@@ -3,7 +3,6 @@
 import itertools
 import os
 import shlex
-import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -191,4 +190,7 @@ def laptop_command(folder: Path, steps: list[str], seed: int) -> str:
 
 
 def shell_line(words: list[str]) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    """Windows has only double quotes, which none of its paths can hold."""
+    if os.name == "nt":
+        return " ".join(word if shlex.quote(word) == word else f'"{word}"' for word in words)
+    return shlex.join(words)

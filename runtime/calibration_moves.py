@@ -76,7 +76,8 @@ class Moves:
                 outward = heading / self.room + state.speed / top_speed
                 sign = -math.copysign(1, outward + dice.uniform(-0.6, 0.6))
                 command = sign * (gentlest + (strongest - gentlest) * min(dice.uniform(0, 1.2), 1) ** 2)
-                command *= not command or dice.random() > 0.2
+                if dice.random() < 0.2:
+                    command = 0.0
                 until_s = now_s + dice.uniform(0.3, 1.2) / self.rate
             if self._pole_energy(state) > most_energy:
                 self._shake(state, self._calming(state))
