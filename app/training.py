@@ -71,7 +71,7 @@ def train_policy(
     started, report = time.perf_counter(), on_progress or (lambda _: None)
     output = policy_path(output)
     unfinished = output.with_suffix(".unfinished.checkpoint")
-    problem = _asked_for(rig, env, task, reward, target)
+    problem = problem_asked_for(rig, env, task, reward, target)
     record = replace(new_record(problem, algo, policy, seed, settings or {}), target=target)
     if steps is not None and steps < 1:
         raise BadInput(f"The number of steps must be positive, not {steps}.")
@@ -137,13 +137,13 @@ def list_settings(
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Each setting that `train_policy` would use, with its `value` and its line of `help`."""
-    values = new_record(_asked_for(rig, env, task, None, target), algo, policy, 0, settings or {}).settings
+    values = new_record(problem_asked_for(rig, env, task, None, target), algo, policy, 0, settings or {}).settings
     specs = fields(load_method(algo).Settings)
     return {spec.name: {"value": values[spec.name], "help": spec.metadata["help"]} for spec in specs}
 
 
-def _asked_for(
-    rig: RigLike | None, env: str | None, task: str | None, reward: Reward | None, target: float | None
+def problem_asked_for(
+    rig: RigLike | None, env: str | None, task: str | None, reward: Reward | None = None, target: float | None = None
 ) -> Problem:
     if (rig is None) == (env is None):
         raise BadInput("Give either a rig or a Gymnasium environment to train on.")

@@ -10,8 +10,10 @@ from torch import nn
 
 from upright.sim.errors import BadInput
 from upright.train.encoding import Cells, Normalised, OneHot
+from upright.train.methods import REINFORCE
 from upright.train.problem import Update, Verdict
 from upright.train.recipes import GYMNASIUM
+from upright.train.score_function import LONGEST
 from upright.train.tasks.environment import Environment
 from upright.train.tasks.returns import ReturnScore, sample_returns, score_returns
 from upright.train.tasks.task import Act, Array, Step
@@ -39,7 +41,8 @@ class GymProblem:
         self.calls = self.screening_calls = 0
 
     def defaults(self, algo: str) -> dict[str, Any]:
-        return GYMNASIUM[algo] | ({} if self.bar is not None else {"rounds": 1}) | self.hints
+        whole_episodes = {"rollout": min(self.environment.limit, LONGEST)} if algo in REINFORCE else {}
+        return GYMNASIUM[algo] | whole_episodes | ({"rounds": 1} if self.bar is None else {}) | self.hints
 
     def features(self) -> nn.Module:
         space = self.environment.observations

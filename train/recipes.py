@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from upright.train.methods import BLACK_BOX, REINFORCE
+from upright.train.methods import BLACK_BOX
 
 Recipe = dict[str, Any]
 
@@ -22,12 +22,16 @@ GYMNASIUM: dict[str, Recipe] = {
     **dict.fromkeys(BLACK_BOX, _POPULATION),
 }
 
+_EPISODES: Recipe = {"envs": 256, "rollout": 1000, "round_steps": 10_000_000, "rounds": 3}
 _POPULATION = {"envs": 32, "round_steps": 6_000_000, "rounds": 3, "discount": 1.0, "spread": 0.5}
 _ONE_BY_ONE = _POPULATION | {"round_steps": 3_000_000, "patience": 50}
 RIG: dict[str, Recipe] = {
     # The file sends the mean. Full sampling noise would shake the joints free of a friction that the mean must face.
     "ppo": {"noise": 0.3, "round_steps": 8_000_000},
-    **{algo: {"envs": 256, "rollout": 1000, "round_steps": 10_000_000, "rounds": 3} for algo in REINFORCE},
+    "reinforce-q": _EPISODES | {"envs": 1024, "learning_rate": 0.05},
+    "reinforce-trajectory": _EPISODES | {"envs": 512},
+    "reinforce-step": _EPISODES,
+    "reinforce": _EPISODES,
     "actor-critic": {"envs": 256, "round_steps": 6_000_000, "rounds": 3},
     "trpo": {"envs": 256, "round_steps": 2_000_000, "rounds": 3},
     **dict.fromkeys(("hill-climb", "genetic", "cross-entropy", "particle-swarm"), _POPULATION),

@@ -18,10 +18,12 @@ from upright.train.rollout import Rollout, collect, discounted_sums
 from upright.train.settings import setting
 from upright.train.tasks.task import Array
 
+LONGEST = 2000
+
 
 @dataclass(frozen=True)
 class Settings(common.Settings):
-    rollout: int = setting(2000, "the step at which a longer episode is cut short", 1, 100_000)
+    rollout: int = setting(LONGEST, "the step at which a longer episode is cut short", 1, 100_000)
     learning_rate: float = setting(0.01, "Adam's, at the start of a round", 0, 10)
 
 

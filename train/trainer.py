@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from upright.sim.errors import BadInput, Failed
-from upright.train.methods import BLACK_BOX, load_method
+from upright.train.methods import load_method
 from upright.train.policy import Network, Policy
 from upright.train.problem import Problem, Run, Verdict
+from upright.train.recipes import LINEAR_BY_DEFAULT
 from upright.train.settings import Settings, changed
 from upright.train.tasks.task import Act, Array
 
@@ -73,7 +74,7 @@ def repeatable(seed: int) -> Iterator[None]:
 
 
 def new_record(problem: Problem, algo: str, policy: str | None, seed: int, changes: Mapping[str, Any]) -> Record:
-    policy = policy or ("linear" if algo in BLACK_BOX else "mlp")
+    policy = policy or ("linear" if algo in LINEAR_BY_DEFAULT else "mlp")
     if policy not in POLICIES:
         raise BadInput(f"The policy must be one of {', '.join(POLICIES)}, not {policy}.")
     if not 0 <= seed < 2**63:
@@ -99,6 +100,8 @@ class Trainer:
         self.settings: Settings = changed(self.method.Settings(), settings)
         self.record.settings = asdict(self.settings)
         self._check_memory()
+        if getattr(self.settings, "noise", 1) < 1 and not self.problem.levels.is_floating_point():
+            raise BadInput("The setting `noise` must be 1 for discrete actions, which have nothing between them.")
 
     def _check_memory(self) -> None:
         """A sample costs its features, a place in each shuffle and, under autograd, each layer's values and slopes."""

@@ -10,12 +10,11 @@ from torch.nn.utils import parameters_to_vector
 
 from upright.train.critic import Critic
 from upright.train.descent import minibatches
-from upright.train.methods import REINFORCE, actor_critic, load_method, reinforce
+from upright.train.methods import REINFORCE, actor_critic, load_method
 from upright.train.problem import Run
-from upright.train.score_function import Episodes, Weights, play_episodes, weighted_log_loss
+from upright.train.score_function import LONGEST, Episodes, Weights, play_episodes, weighted_log_loss
 from upright.train.tasks.task import Array
 
-LONGEST = reinforce.Settings.rollout
 FITS, FIT_EPISODES, FIT_STEPS, FIT_RATE = 12, 32, 32, 0.01  # of the critic
 
 

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--task", choices=("swing-up", "balance"), help="on a rig (default: swing-up)")
     parser.add_argument("--target", type=float, help="the mean return to reach (default: the environment's own bar)")
     parser.add_argument("--algo", default="ppo", help=f"the method (default: ppo): {', '.join(METHODS)}")
-    parser.add_argument("--policy", help="mlp, linear or tabular (default: mlp, but linear for a black-box method)")
+    parser.add_argument("--policy", help="mlp, linear or tabular (default: mlp; linear for reinforce-q and black-box)")
     parser.add_argument("--seed", type=int, default=0, help="the same seed repeats a run (default: 0)")
     parser.add_argument("--steps", type=int, help="train for this long and keep the result, passed or not")
     parser.add_argument(

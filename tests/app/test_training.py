@@ -171,6 +171,7 @@ def test_a_damaged_checkpoint_gets_one_sentence(capsys):
         ("--algo genetic --set population=10000 --set envs=100000", "GB of memory"),
         ("--algo hill-climb --set variant=best", "steepest, stochastic, first-choice"),
         ("--algo bayesian --policy mlp", "200 at most"),
+        ("--set noise=0.5", "discrete actions"),
         ("--algo sac", "no method `sac`"),
         ("--policy cnn", "mlp, linear, tabular"),
         ("--policy tabular --set bins=100", "4096 cells"),

@@ -30,6 +30,7 @@ class Environment:
         self.metadata = first.metadata
         self.observations: Any = first.observation_space
         self.levels = _levels(name, first.action_space)
+        self.limit = self.spec.max_episode_steps or LONGEST_EPISODE
         self.bar = BARS.get(self.spec.id, self.spec.reward_threshold)
         _check_observations(name, self.observations)
         first.close()
@@ -67,16 +68,15 @@ class Environment:
         with _explained(self.name):
             envs = gymnasium.make_vec(self.spec, size, "vector_entry_point")
         self._vectorised = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) == AutoresetMode.NEXT_STEP
-        return VectorEnv(envs, seed, self.spec.max_episode_steps or LONGEST_EPISODE) if self._vectorised else None
+        return VectorEnv(envs, seed, self.limit) if self._vectorised else None
 
     def _made(self, envs: list[gymnasium.Env], count: int) -> list[gymnasium.Env]:
         if count > MOST_SINGLE_ENVS:
             raise BadInput(
                 f"{count:,} copies of {self.name} are too many to run at once: the most is {MOST_SINGLE_ENVS}."
             )
-        limit = self.spec.max_episode_steps or LONGEST_EPISODE
         with _explained(self.name):
-            envs += [gymnasium.make(self.spec, limit, disable_env_checker=True) for _ in range(count - len(envs))]
+            envs += [gymnasium.make(self.spec, self.limit, disable_env_checker=True) for _ in range(count - len(envs))]
         return envs[:count]
 
 

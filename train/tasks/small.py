@@ -37,7 +37,8 @@ class MdpEnv(gymnasium.Env):
     def __init__(self, mdp: Mdp, **settings: Any) -> None:
         self.mdp, self.state_count, self.s = mdp, len(mdp.start), 0
         self.observation_space, self.action_space = Discrete(mdp.observed.max() + 1), Discrete(mdp.rewards.shape[1])
-        self.metadata = {"render_modes": [], "upright": {"discount": mdp.discount, "round_steps": 300_000} | settings}
+        defaults = {"discount": mdp.discount, "round_steps": 300_000, "envs": 32}
+        self.metadata = {"render_modes": [], "upright": defaults | settings}
         self._first, self._next = mdp.start.cumsum().tolist(), mdp.transitions.cumsum(axis=2).tolist()
 
     def _get_obs(self) -> int:
@@ -58,7 +59,8 @@ class MdpEnv(gymnasium.Env):
 
 class ShortCorridor(MdpEnv):
     def __init__(self) -> None:
-        super().__init__(short_corridor(), action="sample")  # every state looks the same, so a greedy policy never ends
+        # A greedy policy never ends here. The value is flat around its peak, which takes many episodes to place.
+        super().__init__(short_corridor(), action="sample", round_steps=800_000, envs=128)
 
 
 class Chain(MdpEnv):
