@@ -129,7 +129,7 @@ def compare(policy, rig, rate_hz, busy, seconds):
         cells = [f"{rate_hz:g}", "every core busy" if busy else "idle", name]
         cells += [f"{value * 1e6:.0f}" if value < np.inf else "late" for value in (median, p99)]
         cells += [f"{np.isinf(trips[host]).sum()} of {len(trips[host])}"]
-        cells += ["" if host == "upright" else f"{ours / median:.2f}"]
+        cells += ["" if host == "upright" or median == np.inf else f"{ours / median:.2f}"]
         print(f"| {' | '.join(cells)} |", flush=True)
     return megabytes["upright"]
 
