@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import torch
+from gymnasium.spaces import Discrete
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
@@ -49,6 +50,14 @@ class Rounds(Screening):
         lengths = [round(ours["round_steps"] * ours["round_growth"] ** number) for number in range(ours["rounds"])]
         self.ends = [0, *itertools.accumulate(lengths)]
 
+    def commands(self, drawn: Any, levels: Any) -> Any:
+        """Upright's `noise`, which Stable-Baselines3 lacks: late in a round, a draw is pulled towards the mean."""
+        noise = 1 - (1 - self.ours["noise"]) * min(max((0.5 - self.remaining) / 0.3, 0), 1)
+        if noise == 1:
+            return levels[drawn]
+        mean = self.model.policy.action_dist.distribution.probs.numpy() @ levels
+        return noise * levels[drawn] + (1 - noise) * mean
+
     def _on_rollout_start(self) -> None:
         super()._on_rollout_start()
         steps = self.model.num_timesteps
@@ -61,15 +70,20 @@ def on_a_rig(table: dict[str, Any], ours: dict[str, Any] | None, seed: int) -> N
     """Upright's batched task and features, which are computed once a step and not again for each epoch."""
     from examples.stable_baselines import Batched
     from upright.sim.rig_file import rig_from_table
+    from upright.train.tasks.pendulum import LEVELS
 
     env_id, rig = "upright.envs:upright/SwingUpDiscrete-v0", rig_from_table(table)
     if ours is None:
         PPO("MlpPolicy", Batched(env_id, rig, DEFAULT_ENVS), seed=seed, device="cpu").learn(ENDLESS, Screening())
         return
     rounds = Rounds(ours)
+    scale = 1 - ours["discount"]  # of the rewards, as Upright scales its critic
+    envs = Batched(env_id.replace("Discrete", ""), rig, ours["envs"], scale)
+    send = envs.step_async
+    envs.action_space, envs.step_async = Discrete(len(LEVELS)), lambda drawn: send(rounds.commands(drawn, LEVELS))
     PPO(
         "MlpPolicy",
-        Batched(env_id, rig, ours["envs"], reward_scale=1 - ours["discount"]),  # as Upright scales its critic
+        envs,
         n_steps=ours["rollout"],
         batch_size=ours["envs"] * ours["rollout"] // ours["minibatches"],
         n_epochs=ours["epochs"],
