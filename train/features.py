@@ -23,7 +23,7 @@ SAMPLES = 4096
 
 
 def filter_inputs(obs: Tensor) -> Tensor:
-    """[input, batch]: the flat window, each row's sin θ, and each move of the pivot times cos θ, which turns the pole."""
+    """[input, batch]: the flat window, each row's sin θ, and each move of the pivot times cos θ."""
     window = obs.flatten(1).T.contiguous()  # a row for each quantity keeps every operation on contiguous memory
     positions, angles = window[0::3], window[1::3]
     return torch.cat([window, angles.sin(), (positions[1:] - positions[:-1]) * angles[1:].cos()])
@@ -38,9 +38,8 @@ class WindowFeatures(nn.Module):
     def __init__(self, rig: Rig, window: int) -> None:
         super().__init__()
         scales = scales_of(rig)
-        position, speed, spin, gravity_error, sin, cos, spin_squared, spin_cos, turned, turned_squared = np.eye(10)
+        position, speed, spin, gravity_error, sin, cos, spin_squared, spin_cos = np.eye(8)
         usual_speed = min(scales.top_speed, scales.speed, scales.reach * scales.omega)
-        count = 1 / rig.angle_counts_per_rad
         rows = [  # (weights, shift, bound)
             (2 * position * scales.length / scales.reach, 0, 4),
             (2 * speed * scales.speed / usual_speed, 0, 6),
@@ -56,8 +55,6 @@ class WindowFeatures(nn.Module):
             (spin / FINE, 0, 1.5),
             (speed / FINE, 0, 1.5),
             (15 * speed / FINE, 0, 0.5),  # dry friction's sign
-            (turned / (1.5 * count), 0, 1),  # these two show a pole that its bearing's friction holds still
-            (turned_squared / (1.5 * count) ** 2, 0, 1),
         ]
         for name, values in zip(("mix", "shift", "bound"), zip(*rows, strict=True), strict=True):
             self.register_buffer(name, torch.tensor(np.array(values).T, dtype=torch.float32).contiguous())
@@ -68,8 +65,7 @@ class WindowFeatures(nn.Module):
         terms = self.filter @ filter_inputs(obs)
         state = terms[:ESTIMATES] + terms[ESTIMATES:] * obs[:, -1, 1].cos()
         sin, cos, spin = state[:1].sin(), state[:1].cos(), state[3:4]
-        turned = (obs[:, -1, 1] - obs[:, 0, 1])[None]
-        raw = torch.cat([state[1:4], state[4:] * sin, sin, cos, spin * spin, spin * cos, turned, turned * turned])
+        raw = torch.cat([state[1:4], state[4:] * sin, sin, cos, spin * spin, spin * cos])
         return torch.addmm(self.shift, raw.T, self.mix).clamp(-self.bound, self.bound)
 
 

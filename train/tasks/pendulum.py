@@ -15,7 +15,7 @@ from upright.train.tasks.task import Array, Step
 
 TASKS = ("swing-up", "balance")
 FALLEN_RAD = 0.5
-EPISODE_RAD = 30  # of the pole's free swing, on average
+EPISODE_RAD = 50  # of the pole's free swing, on average
 WIDER = 1.15  # than the rigs that a policy is checked on, since it is weakest at the edges of what it has met
 LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3  # the commands to choose from, closer near zero
 Reward = Callable[[State, Array], Array]  # from the true states and the commands, each field an array over the rigs

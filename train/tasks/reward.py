@@ -14,10 +14,11 @@ def reward(model: Model, state: State, reach: float, change: float, strain: floa
     lean_squared, spin_squared = abs(2 * (1 - cos)), state.spin**2 / model.pole_gravity
     speed = abs(state.speed) * model.pole_coupling / math.sqrt(model.pole_gravity)
     up = 1 / (1 + (lean_squared + spin_squared) / 0.5**2)
-    still = 1 / (1 + math.sqrt(lean_squared + 10 * spin_squared) / 0.01)
+    # The speed counts too, or a pole that its bearing holds still would be carried off to an end stop.
+    still = 1 / (1 + math.sqrt(lean_squared + 2 * spin_squared + (0.3 * speed) ** 2) / 0.01)
     # Too much energy costs more than too little: a pole that spins round passes the top often enough to settle for it.
     swing = max(0.0, 1 - abs(energy) / 2) - 3 * min(max(energy, 0.0), 0.5)
     astray = 0.3 * (1 + up) * min((state.position / reach) ** 2, 4.0) + 0.5 * up * speed
-    rough = (0.02 + 0.4 * up) * change
-    reckless = 4 * (strain > 0) + 8 * strain
-    return swing + up + 4 * still - astray - rough - reckless
+    rough = (0.02 + 0.4 * up) * change + 0.5 * (up * change) ** 2
+    reckless = 6 * (strain > 0) + 16 * strain
+    return swing + 2 * up + 4 * still - astray - rough - reckless
