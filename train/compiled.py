@@ -35,13 +35,17 @@ def cache_folder(package: Path) -> Path:
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile `function` at its first call, to run without the interpreter's lock."""
+    """Compile `function` at its first call, to run without the interpreter's lock.
+
+    Kernels are inlined into each other: else a first run and a cached one link different copies, which round
+    differently, and a seed does not repeat.
+    """
     users_own, numba.config.CACHE_DIR = (
         numba.config.CACHE_DIR,
         str(cache_folder(Path(inspect.getfile(function)).parent)),
     )
     try:
-        return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+        return numba.njit(cache=True, nogil=True, forceinline=True, **OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = users_own
 
