@@ -42,9 +42,7 @@ def run(args: argparse.Namespace) -> int:
     options = {name: getattr(args, name) for name in ("env", "task", "algo", "policy", "target")}
     options["settings"] = dict(args.set)
     if args.list_settings:
-        from upright.training import list_settings
-
-        listed = list_settings(args.rig, **options)
+        listed = upright.list_settings(args.rig, **options)
         show(args, listed, "\n".join(setting_line(name, **entry) for name, entry in listed.items()))
         return 0
     with training_progress() as on_progress:

@@ -13,7 +13,7 @@ from upright.sim.errors import BadInput
 from upright.sim.rig_file import edit_rig
 
 DRAWN = draw_rig(1, seed=1)
-BASE_INSTALL = ("numpy", "onnxruntime", "serial", "cobs", "tomlkit", "rich")
+BASE_INSTALL = ("lazy_loader", "numpy", "onnxruntime", "serial", "cobs", "tomlkit", "rich")
 ON_THE_PI = """
 import sys
 from upright import load_rig
