@@ -11,7 +11,6 @@ from gymnasium.vector.utils import batch_space
 
 from upright.sim.drawing import draw_frame
 from upright.sim.errors import BadInput
-from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
 from upright.train.tasks import kernels
 from upright.train.tasks.pendulum import LEVELS, TASKS, PendulumTask, training_task, trial_starts
