@@ -27,7 +27,7 @@ _POPULATION = {"envs": 32, "round_steps": 6_000_000, "rounds": 3, "discount": 1.
 _ONE_BY_ONE = _POPULATION | {"round_steps": 3_000_000, "patience": 50}
 RIG: dict[str, Recipe] = {
     # The file sends the mean. Full sampling noise would shake the joints free of a friction that the mean must face.
-    "ppo": {"noise": 0.3, "round_steps": 8_000_000},
+    "ppo": {"noise": 0.3, "trace": 0.8, "round_steps": 8_000_000},
     "reinforce-q": _EPISODES | {"envs": 1024, "learning_rate": 0.05},
     "reinforce-trajectory": _EPISODES | {"envs": 512},
     "reinforce-step": _EPISODES,
