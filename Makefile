@@ -17,7 +17,7 @@ lint: wheel
 	rm -rf build/unpacked
 	$(BIN)/python -m zipfile --extract dist/*.whl build/unpacked
 	cd build/unpacked && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache
-	cd build/unpacked && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/unpacked && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
 
 wheel: .venv/test.installed .venv/lint.installed
 	rm -rf dist
