@@ -185,9 +185,11 @@ def _search(trainer: Trainer, report: Callable[[Progress], None]) -> tuple[bytes
             return data, verdict
     if trainer.verdict is None:
         raise BadInput("That training has used all its rounds: add --set rounds=N, with a higher N, to go on.")
+    weaker = trainer.problem.rig and (trainer.record.algo, trainer.record.policy) != ("ppo", "mlp")
+    cause = "the default, PPO with an mlp, would do better" if weaker else trainer.problem.advice()
     raise Failed(
         f"No policy passed in {trainer.record.steps:,} steps: the last one {trainer.verdict.summary}. "
-        f"Most likely {trainer.problem.advice()}."
+        f"Most likely {cause}."
     )
 
 

@@ -12,7 +12,7 @@ from upright.train.fused.network import Array, FusedNetwork
 from upright.train.policy import Network
 
 Loss = Callable[..., Tensor]  # (the network's outputs, *columns, *constants) -> the mean over the samples
-TWINS = {"clipped_loss": passes.CLIPPED, "squared_error": passes.SQUARED}
+TWINS = {"clipped_loss": passes.CLIPPED, "weighted_log_loss": passes.WEIGHTED, "squared_error": passes.SQUARED}
 MAX_GRADIENT_NORM = 0.5
 
 

@@ -22,17 +22,18 @@ GYMNASIUM: dict[str, Recipe] = {
     **dict.fromkeys(BLACK_BOX, _POPULATION),
 }
 
-_EPISODES: Recipe = {"envs": 256, "rollout": 1000, "round_steps": 10_000_000, "rounds": 3}
+# Short episodes, since γ^k leaves the later steps of a long one no weight.
+_EPISODES: Recipe = {"envs": 64, "rollout": 100, "round_steps": 5_000_000, "rounds": 3}
 _POPULATION = {"envs": 32, "round_steps": 6_000_000, "rounds": 3, "discount": 1.0, "spread": 0.5}
 _ONE_BY_ONE = _POPULATION | {"round_steps": 3_000_000, "patience": 50}
 RIG: dict[str, Recipe] = {
     # The file sends the mean. Full sampling noise would shake the joints free of a friction that the mean must face.
-    "ppo": {"noise": 0.3, "trace": 0.8, "round_steps": 8_000_000},
+    "ppo": {"noise": 0.5, "trace": 0.85, "entropy": 0.02, "round_steps": 8_000_000},
     "reinforce-q": _EPISODES | {"envs": 1024, "learning_rate": 0.05},
-    "reinforce-trajectory": _EPISODES | {"envs": 512},
+    "reinforce-trajectory": _EPISODES | {"envs": 256},
     "reinforce-step": _EPISODES,
-    "reinforce": _EPISODES,
-    "actor-critic": {"envs": 256, "round_steps": 6_000_000, "rounds": 3},
+    "reinforce": _EPISODES | {"rounds": 5},
+    "actor-critic": {"envs": 128, "round_steps": 5_000_000, "rounds": 3, "learning_rate": 0.003, "entropy": 0.02},
     "trpo": {"envs": 256, "round_steps": 2_000_000, "rounds": 3},
     **dict.fromkeys(("hill-climb", "genetic", "cross-entropy", "particle-swarm"), _POPULATION),
     "nelder-mead": _ONE_BY_ONE,

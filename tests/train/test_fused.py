@@ -11,6 +11,7 @@ from upright.train.descent import MAX_GRADIENT_NORM, Descent
 from upright.train.fused.network import FusedNetwork
 from upright.train.methods.ppo import clipped_loss
 from upright.train.policy import Network
+from upright.train.score_function import weighted_log_loss
 
 SAMPLES = 333  # not a whole number of blocks
 
@@ -23,16 +24,18 @@ def network_and_inputs(sizes, temperature=1.0):
 
 
 def problem(loss, hidden, actions, temperature):
-    network, inputs, rng = network_and_inputs([5, *hidden, actions if loss is clipped_loss else 1], temperature)
+    network, inputs, rng = network_and_inputs([5, *hidden, 1 if loss is squared_error else actions], temperature)
     noise = rng.normal(size=(2, SAMPLES)).astype(np.float32)
     if loss is squared_error:
         return network, inputs, [noise[0]], ()
     drawn, log_probs = np.zeros(SAMPLES, int), np.zeros(SAMPLES, np.float32)
     FusedNetwork(network).sample(inputs, rng.random(SAMPLES, np.float32), drawn, log_probs)
+    if loss is weighted_log_loss:
+        return network, inputs, [drawn, noise[1]], (0.05,) if hidden else ()
     return network, inputs, [drawn, log_probs + 0.3 * noise[0], noise[1]], (0.2, 0.05)
 
 
-@pytest.mark.parametrize("loss", [clipped_loss, squared_error])
+@pytest.mark.parametrize("loss", [clipped_loss, weighted_log_loss, squared_error])
 @pytest.mark.parametrize(("hidden", "actions", "temperature"), [((), 2, 1), ((32, 32), 15, 1), ((7, 70, 20), 33, 2.5)])
 def test_fused_steps_equal_autograd_and_torchs_adam(loss, hidden, actions, temperature):
     network, inputs, columns, constants = problem(loss, hidden, actions, temperature)

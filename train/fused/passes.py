@@ -12,7 +12,7 @@ from upright.train.compiled import inlined, kernel
 from upright.train.fused.matmul import multiply_add
 
 BLOCK = 64
-CLIPPED, SQUARED = 0, 1  # the losses that `descend` knows
+CLIPPED, WEIGHTED, SQUARED = range(3)  # the losses that `descend` knows
 ZERO, ONE = np.float32(0), np.float32(1)
 
 
@@ -132,12 +132,12 @@ def sample(net: Packed, inputs: Any, order: Any, dice: Any, drawn: Any, log_prob
 
 
 @kernel
-def clipped_slope(
-    outputs: Any, width: int, scale: Any, soft: Any, columns: Any, picks: Any, constants: Any, slope: Any
+def policy_slope(
+    loss: int, outputs: Any, width: int, scale: Any, soft: Any, columns: Any, picks: Any, constants: Any, slope: Any
 ) -> None:
-    """The gradient of `methods.ppo.clipped_loss` in the network's outputs, for each sample."""
+    """The gradient of `clipped_loss` or `weighted_log_loss` in the network's outputs, for each sample."""
     logs, probs, entropy = soft[0], soft[1], soft[2, 0]
-    clip, bonus = constants[0], constants[1] * scale
+    bonus = constants[-1] * scale if len(constants) else ZERO
     softmax_block(outputs, width, scale, logs, probs, entropy)
     for i in range(BLOCK):
         entropy[i] = ZERO
@@ -145,9 +145,10 @@ def clipped_slope(
         for i in range(BLOCK):
             entropy[i] -= probs[level, i] * logs[level, i]
     for i in range(len(picks)):
-        action, old_log_prob, advantage = int(columns[picks[i], 0]), columns[picks[i], 1], columns[picks[i], 2]
-        ratio = math.exp(logs[action, i] - old_log_prob)
-        pull = ratio * advantage * scale * np.float32((ratio - ONE) * advantage <= clip * abs(advantage))
+        action, pull = int(columns[picks[i], 0]), columns[picks[i], -1] * scale
+        if loss == CLIPPED:
+            ratio = math.exp(logs[action, i] - columns[picks[i], 1])
+            pull *= ratio * np.float32((ratio - ONE) * pull <= constants[0] * abs(pull))
         for level in range(len(logs)):
             slope[np.uintp(i * width + level)] = probs[level, i] * (pull + bonus * (logs[level, i] + entropy[i]))
         slope[i * width + action] -= pull
@@ -172,8 +173,8 @@ def gradient(net: Packed, loss: int, constants: Any, inputs: Any, columns: Any, 
         picks = batch[first : first + BLOCK]
         forward_block(weights, widths, biases, work, inputs, picks)
         slopes[-1, : BLOCK * widths[-1]].fill(0)
-        if loss == CLIPPED:
-            clipped_slope(work[-1], widths[-1], scale, soft, columns, picks, constants, slopes[-1])
+        if loss != SQUARED:
+            policy_slope(loss, work[-1], widths[-1], scale, soft, columns, picks, constants, slopes[-1])
         else:
             for i in range(len(picks)):
                 slopes[-1, i * widths[-1]] = 2 * scale * (work[-1, i * widths[-1]] * scale - columns[picks[i], 0])

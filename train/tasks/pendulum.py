@@ -16,7 +16,6 @@ from upright.train.tasks.task import Array, Step
 TASKS = ("swing-up", "balance")
 FALLEN_RAD = 0.5
 EPISODE_RAD = 50  # of the pole's free swing, on average
-WIDER = 1.15  # than the rigs that a policy is checked on, since it is weakest at the edges of what it has met
 LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3  # the commands to choose from, closer near zero
 Reward = Callable[[State, Array], Array]  # from the true states and the commands, each field an array over the rigs
 
@@ -48,7 +47,7 @@ def training_starts(rig: Rig, task: str, count: int, rng: np.random.Generator) -
     swing = np.sqrt(2 * (1.3 - np.cos(angle)))  # up to a little more than the energy of an upright pole
     life = EPISODE_RAD / (scales.omega * scales.repeat * rig.period_s) * rng.uniform(0.5, 1.5, count)
     return starts_from(
-        draw_models(rig, count, rng, WIDER),
+        draw_models(rig, count, rng, hard=True),
         position=scales.reach * position * np.choose(kind, [0.4, 0.6 * position**2, 0.7]),
         speed=min(scales.top_speed, scales.speed) * speed * np.choose(kind, [scales.lean, 0, scales.lean]),
         angle=angle,

@@ -45,13 +45,19 @@ def spreads(rig: Rig) -> Model:
     )
 
 
-def draw_models(rig: Rig, count: int, rng: np.random.Generator, spread: float = 1.0) -> Array:
-    """Coefficients as [field of Model, rig], uniform over `spread` times the rig's spreads."""
+def draw_models(rig: Rig, count: int, rng: np.random.Generator, *, hard: bool = False) -> Array:
+    """Coefficients as [field of Model, rig], uniform over the rig's spreads.
+
+    `hard` draws lie a little wider and crowd towards the edges. Training needs them: a policy fails first in the
+    corners, where a uniform draw seldom goes.
+    """
     nominal, dice = rig.model(), rng.uniform(-1, 1, (len(Model._fields), count))
+    if hard:
+        dice = 1.15 * np.sign(dice) * np.abs(dice) ** 0.4
     row = Model._fields.index
     if rig.kind == "cart":  # ρ = ω²/g
         dice[row("pole_coupling")] = dice[row("pole_gravity")]
-    models = np.array(nominal)[:, None] + spread * np.array(spreads(rig))[:, None] * dice
+    models = np.array(nominal)[:, None] + np.array(spreads(rig))[:, None] * dice
     for key in Model._fields:
         if key in ("drive_gain", "pole_gravity", "pole_coupling"):
             models[row(key)] = models[row(key)].clip(getattr(nominal, key) / 3)
