@@ -45,25 +45,26 @@ class Rounds(Screening):
     """Upright's schedule: in each round, the learning rate and the entropy bonus fall to 0."""
 
     def __init__(self, ours: dict[str, Any]) -> None:
+        from upright.train.methods.ppo import Settings
+
         super().__init__()
-        self.ours, self.remaining = ours, 1.0
+        self.settings = Settings(**{name: value for name, value in ours.items() if name != "round_growth"})
+        self.rate, _, self.noise = self.settings.scheduled(1.0)
         lengths = [round(ours["round_steps"] * ours["round_growth"] ** number) for number in range(ours["rounds"])]
         self.ends = [0, *itertools.accumulate(lengths)]
 
     def commands(self, drawn: Any, levels: Any) -> Any:
         """Upright's `noise`, which Stable-Baselines3 lacks: late in a round, a draw is pulled towards the mean."""
-        noise = 1 - (1 - self.ours["noise"]) * min(max((0.5 - self.remaining) / 0.3, 0), 1)
-        if noise == 1:
+        if self.noise == 1:
             return levels[drawn]
         mean = self.model.policy.action_dist.distribution.probs.numpy() @ levels
-        return noise * levels[drawn] + (1 - noise) * mean
+        return self.noise * levels[drawn] + (1 - self.noise) * mean
 
     def _on_rollout_start(self) -> None:
         super()._on_rollout_start()
         steps = self.model.num_timesteps
         start, end = next(pair for pair in itertools.pairwise(self.ends) if steps < pair[1])
-        self.remaining = (end - steps) / (end - start)
-        self.model.ent_coef = self.ours["entropy"] * self.remaining
+        self.rate, self.model.ent_coef, self.noise = self.settings.scheduled((end - steps) / (end - start))
 
 
 def on_a_rig(table: dict[str, Any], ours: dict[str, Any] | None, seed: int) -> None:
@@ -87,7 +88,7 @@ def on_a_rig(table: dict[str, Any], ours: dict[str, Any] | None, seed: int) -> N
         n_steps=ours["rollout"],
         batch_size=ours["envs"] * ours["rollout"] // ours["minibatches"],
         n_epochs=ours["epochs"],
-        learning_rate=lambda _: ours["learning_rate"] * rounds.remaining,
+        learning_rate=lambda _: rounds.rate,
         gamma=ours["discount"],
         gae_lambda=ours["trace"],
         clip_range=ours["clip"],

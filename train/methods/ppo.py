@@ -27,6 +27,11 @@ class Settings(common.Settings):
         1.0, "how far from the mean towards the drawn level an action lies, late in a round", 0.01, 1
     )
 
+    def scheduled(self, remaining: float) -> tuple[float, float, float]:
+        """The learning rate, entropy bonus and noise, with this share of the round left: explore, then settle."""
+        settled = min(max((0.5 - remaining) / 0.3, 0), 1)
+        return self.learning_rate * remaining, self.entropy * remaining**3, 1 - (1 - self.noise) * settled
+
 
 def clipped_loss(
     logits: Tensor, actions: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float, bonus: float
@@ -43,11 +48,10 @@ def search(run: Run, settings: Settings) -> Iterator[Update]:
     actor = Descent(run.policy.network, clipped_loss)
     with Critic(run.critic, settings.discount) as critic:
         while True:
-            noise = 1 - (1 - settings.noise) * min(max((0.5 - run.remaining) / 0.3, 0), 1)
+            rate, bonus, noise = settings.scheduled(run.remaining)
             rollout = collect(task, run.policy, settings.rollout, run.rng, noise=noise)
             advantages, targets = critic.advantages(rollout, settings.trace)
             batches = minibatches(run.rng, rollout.rows, settings.epochs, settings.minibatches)
-            rate, bonus = settings.learning_rate * run.remaining, settings.entropy * run.remaining
             critic.learn(rollout.inputs, targets, batches, rate)
             columns = rollout.actions.ravel(), rollout.log_probs.ravel(), rollout.standardised(advantages)
             actor.steps(rollout.inputs, columns, batches, rate, (settings.clip, bonus))

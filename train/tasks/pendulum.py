@@ -47,7 +47,7 @@ def training_starts(rig: Rig, task: str, count: int, rng: np.random.Generator) -
     swing = np.sqrt(2 * (1.3 - np.cos(angle)))  # up to a little more than the energy of an upright pole
     life = EPISODE_RAD / (scales.omega * scales.repeat * rig.period_s) * rng.uniform(0.5, 1.5, count)
     return starts_from(
-        draw_models(rig, count, rng, hard=True),
+        draw_models(rig, count, rng, training=True),
         position=scales.reach * position * np.choose(kind, [0.4, 0.6 * position**2, 0.7]),
         speed=min(scales.top_speed, scales.speed) * speed * np.choose(kind, [scales.lean, 0, scales.lean]),
         angle=angle,

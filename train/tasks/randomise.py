@@ -45,16 +45,17 @@ def spreads(rig: Rig) -> Model:
     )
 
 
-def draw_models(rig: Rig, count: int, rng: np.random.Generator, *, hard: bool = False) -> Array:
+def draw_models(rig: Rig, count: int, rng: np.random.Generator, *, training: bool = False) -> Array:
     """Coefficients as [field of Model, rig], uniform over the rig's spreads.
 
-    `hard` draws lie a little wider and crowd towards the edges. Training needs them: a policy fails first in the
-    corners, where a uniform draw seldom goes.
+    For `training`, half lie a little wider and crowd towards the edges, since a policy fails first in the corners. The
+    other half have the small angle offset that a run's own zero leaves, since that is where it must be steadiest.
     """
     nominal, dice = rig.model(), rng.uniform(-1, 1, (len(Model._fields), count))
-    if hard:
-        dice = 1.15 * np.sign(dice) * np.abs(dice) ** 0.4
     row = Model._fields.index
+    if training:
+        dice[:, ::2] = 1.15 * np.sign(dice[:, ::2]) * np.abs(dice[:, ::2]) ** 0.4
+        dice[row("angle_offset"), 1::2] *= 0.3
     if rig.kind == "cart":  # ρ = ω²/g
         dice[row("pole_coupling")] = dice[row("pole_gravity")]
     models = np.array(nominal)[:, None] + np.array(spreads(rig))[:, None] * dice

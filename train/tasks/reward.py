@@ -15,10 +15,10 @@ def reward(model: Model, state: State, reach: float, change: float, strain: floa
     speed = abs(state.speed) * model.pole_coupling / math.sqrt(model.pole_gravity)
     up = 1 / (1 + (lean_squared + spin_squared) / 0.5**2)
     # The speed counts too, or a pole that its bearing holds still would be carried off to an end stop.
-    still = 1 / (1 + math.sqrt(lean_squared + 2 * spin_squared + (0.3 * speed) ** 2) / 0.01)
+    still = 1 / (1 + math.sqrt(lean_squared + spin_squared + (0.15 * speed) ** 2) / 0.006)
     # Too much energy costs more than too little: a pole that spins round passes the top often enough to settle for it.
     swing = max(0.0, 1 - abs(energy) / 2) - 3 * min(max(energy, 0.0), 0.5)
-    astray = 0.3 * (1 + up) * min((state.position / reach) ** 2, 4.0) + 0.5 * up * speed
-    rough = (0.02 + 0.4 * up) * change + 0.5 * (up * change) ** 2
+    astray = 0.3 * (1 + up) * min((state.position / reach) ** 2, 4.0) + 0.3 * up * speed
+    rough = (0.02 + 0.1 * up) * change + 0.3 * (up * change) ** 2
     reckless = 6 * (strain > 0) + 16 * strain
-    return swing + 2 * up + 4 * still - astray - rough - reckless
+    return swing + 3 * up + 6 * still - astray - rough - reckless
