@@ -31,6 +31,7 @@ from upright.train.trainer import ROUND_GROWTH, new_record
 TORCH = "torch==2.13.0"  # installed first, so that no peer chooses another
 PINS = (
     *("stable-baselines3==2.9.2", "gymnasium==1.4.0", "numpy==2.4.6", "numba==0.68.1", "pillow==13.0.0"),
+    "lazy-loader==0.6",
     *("rejax==0.1.3", "gymnax==0.0.9", "jax==0.10.2", "flax==0.12.8", "optax==0.2.9", "distrax==0.1.9"),
 )
 ROWS = ("swing-up", "defaults", "throughput", "cartpole", "first-run")
@@ -195,7 +196,7 @@ def main() -> None:
     parser.add_argument("--random", type=int, default=4, help="random rigs for the swing-up")
     parser.add_argument("--draw", type=int, default=0, help="the seed of the random rigs")
     parser.add_argument("--cap", type=float, default=45, help="seconds of learning for each swing-up")
-    parser.add_argument("--defaults-cap", type=float, default=150, help="the same, for the peer with its defaults")
+    parser.add_argument("--defaults-cap", type=float, default=250, help="the same, for the peer with its defaults")
     args = parser.parse_args()
     args.venv = args.venv.absolute()
     torch.set_num_threads(1)
