@@ -10,7 +10,7 @@ from upright.train.tasks.task import Array
 
 UNFITTED = 0.15  # either way, for a coefficient with no stated uncertainty
 FLOOR = 0.10  # however good the fit: motors warm up and supplies sag
-POLE_FLOOR = 0.03  # a pole's length does not change
+POLE_FLOOR = 0.05  # a pole's length does not change
 LOOSE = 0.3  # friction, dead band and lag are the least repeatable
 ANGLE_OFFSET_RAD = math.radians(2)  # dry friction can leave a hanging pole 1.5° off its zero
 TILT_RAD = math.radians(0.5)
