@@ -22,7 +22,7 @@ GYMNASIUM: dict[str, Recipe] = {
     **dict.fromkeys(BLACK_BOX, _POPULATION),
 }
 
-# Short episodes, since γ^k leaves the later steps of a long one no weight.
+# Episodes no longer than the discount reaches, since γ^k leaves later steps no weight.
 _EPISODES: Recipe = {"envs": 64, "rollout": 100, "round_steps": 5_000_000, "rounds": 3}
 _POPULATION = {"envs": 32, "round_steps": 6_000_000, "rounds": 3, "discount": 1.0, "spread": 0.5}
 _ONE_BY_ONE = _POPULATION | {"round_steps": 3_000_000, "patience": 50}
@@ -32,7 +32,7 @@ RIG: dict[str, Recipe] = {
     "reinforce-q": _EPISODES | {"envs": 1024, "learning_rate": 0.05},
     "reinforce-trajectory": _EPISODES | {"envs": 256},
     "reinforce-step": _EPISODES,
-    "reinforce": _EPISODES | {"rounds": 5},
+    "reinforce": _EPISODES | {"envs": 128, "rollout": 200, "discount": 0.997, "learning_rate": 0.005, "rounds": 5},
     "actor-critic": {"envs": 128, "round_steps": 5_000_000, "rounds": 3, "learning_rate": 0.003, "entropy": 0.02},
     "trpo": {"envs": 256, "round_steps": 2_000_000, "rounds": 3},
     **dict.fromkeys(("hill-climb", "genetic", "cross-entropy", "particle-swarm"), _POPULATION),
