@@ -15,9 +15,7 @@ from upright.runtime.status import Status
 from upright.runtime.stream import RigFault
 from upright.sim.equations import wrap
 from upright.sim.log_writer import LogWriter
-from upright.sim.scores import RunScore
-
-FALLEN_RAD = 0.5
+from upright.sim.scores import FALLEN_RAD, RunScore
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from upright.sim.equations import Model, State, substeps
 from upright.sim.rig import Rig
+from upright.sim.scores import FALLEN_RAD
 from upright.train.tasks import kernels
 from upright.train.tasks.kernels import FIELDS, LANES, Rules
 from upright.train.tasks.randomise import draw_models
@@ -14,7 +15,6 @@ from upright.train.tasks.scales import scales_of
 from upright.train.tasks.task import Array, Step
 
 TASKS = ("swing-up", "balance")
-FALLEN_RAD = 0.5
 EPISODE_RAD = 50  # of the pole's free swing, on average
 LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3  # the commands to choose from, closer near zero
 Reward = Callable[[State, Array], Array]  # from the true states and the commands, each field an array over the rigs
