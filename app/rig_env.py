@@ -15,8 +15,8 @@ from upright.runtime.control.loop import Window
 from upright.runtime.host.ports import Port, connect
 from upright.runtime.supervision.supervisor import HardwareSupervisor
 from upright.sim.arrays import Array
-from upright.sim.equations import wrap
-from upright.sim.guard import guard
+from upright.sim.equations import PlantState, wrap
+from upright.sim.guard import guard, outlook_of
 from upright.sim.rig_file import RigLike
 from upright.sim.scores import UPRIGHT_RAD
 from upright.sim.tick import COMMAND_COLUMN, ROW
@@ -141,7 +141,8 @@ class MeasuredReward:
         speed, spin, _ = (self._derivative @ obs[-len(self._derivative) :]).tolist()
         values = {"position": position, "speed": speed, "angle": angle, "spin": spin, "command": command}
         values["change"] = abs(command - obs[-2, COMMAND_COLUMN])
-        values["excess"] = abs(guard(constants.tight_limits, position, speed, wanted) - wanted)
+        outlook = outlook_of(constants.limits, PlantState(position, speed, angle, spin, command))
+        values["excess"] = abs(guard(constants.tight_limits, outlook, wanted) - wanted)
         for name, value in values.items():
             self._fields[name][0] = value
         kernels.score_step(self._task.blocks[0], constants)

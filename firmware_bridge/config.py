@@ -3,6 +3,7 @@
 import math
 
 from upright.files.errors import BadInput
+from upright.firmware_bridge.board.messages import SHARED_LIMITS
 from upright.firmware_bridge.board.motion import JOLT_S
 from upright.firmware_bridge.protocol import ENCODER_BITS, SIMULATED, STEPPER, VERSION, Config, Info
 from upright.sim.equations import GRAVITY
@@ -11,6 +12,7 @@ from upright.sim.rig import MAX_RATE_HZ, Rig
 
 SPIN_LIMIT = 5.0  # times the pole's natural rate; a swing-up needs a little over 2
 HOMING_M_PER_S = 0.15  # at the pivot; slow enough to stop within a switch, whatever `travel` says
+HOMING_OVERRUN = 0.012  # of the travel: how far a late drive may go on before it starts to brake at a switch
 JOLT_COUNTS = 5  # a jolt should turn the pole by this many counts before its silence is a fault
 HOMING_S_PER_TRAVEL = 3  # on a short track, homing is slower still
 
@@ -81,7 +83,11 @@ def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: fl
         limits = rig.limits()
     top_speed = min(rig.max_speed or math.inf, info.max_counts_per_s / rig.position_counts_per_unit)
     # A `braking` of 0 tells the board that the rig has not been measured.
-    limits = limits or Limits(rig.period_s, rig.travel, top_speed, gain=1.0, braking=0.0, reaction_s=rig.period_s)
+    if limits is None:
+        unmeasured = Limits(rig.period_s, rig.travel, top_speed, 1.0, 0.0, reaction_s=rig.period_s, hold_s=rig.period_s)
+        limits = rig.limits()._replace(braking=0.0) if rig.dynamics else unmeasured
+    if rig.drive == "stepper" and rig.max_acceleration:
+        limits = limits._replace(gain=rig.max_acceleration, drive_gain=rig.max_acceleration)
     config = Config(
         tick=0,
         ticket=0,
@@ -95,29 +101,23 @@ def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: fl
         travel=rig.travel,
         position_limit=limits.position,
         speed_limit=min(limits.speed, top_speed),
-        gain=rig.max_acceleration if rig.drive == "stepper" and rig.max_acceleration else limits.gain,
-        braking=limits.braking,
-        reaction_s=limits.reaction_s,
-        recoil=0.0,
-        swing_inertia=0.0,
+        **{name: getattr(limits, name) for name in SHARED_LIMITS},
         spin_limit=math.inf,
         stiction=stiction,
         jolt=math.inf,
         jolt_distance=0.0,
         homing_speed=rig.travel / HOMING_S_PER_TRAVEL,
         swing_rate=1.0,
-        drive_gain=limits.gain,
-        damping=0.0,
         friction=0.0,
-        dead_band=0.0,
     )
     return config if rig.dynamics is None else with_dynamics(config, rig)
 
 
 def with_dynamics(config: Config, rig: Rig) -> Config:
-    """Fill in what needs a model: the thresholds of the board's checks, and the coefficients for its braking."""
+    """Fill in what needs a model: the thresholds of the board's checks."""
     model = rig.model()
     drag = model.drive_friction + abs(model.drive_bias) + abs(model.drive_spring) * min(rig.travel, math.pi)
+    dead_band = model.drive_dead_band * (1 + abs(model.drive_dead_band_skew))
     lean = (
         LEAST_LEAN_RAD
         + LEAN_COUNTS * config.radians_per_count
@@ -126,18 +126,13 @@ def with_dynamics(config: Config, rig: Rig) -> Config:
     speed_noise = SPEED_NOISE_COUNTS * config.position_per_count / max(rig.period_s, SPEED_SMOOTHING_S)
     pivot_m_per_unit = GRAVITY * model.pole_coupling / model.pole_gravity  # 1 on a cart, and the length of an arm
     return config._replace(
-        recoil=model.drive_recoil,
-        swing_inertia=model.rotary * model.drive_recoil / model.pole_coupling,
         spin_limit=SPIN_LIMIT * math.sqrt(model.pole_gravity),
-        stiction=min(
-            model.drive_dead_band + FRICTION_MARGIN * drag / model.drive_gain + STICTION_MARGIN, MOST_STICTION
-        ),
+        stiction=min(dead_band + FRICTION_MARGIN * drag / model.drive_gain + STICTION_MARGIN, MOST_STICTION),
         jolt=JOLT_S * lean * model.pole_gravity / model.pole_coupling + speed_noise,
         jolt_distance=JOLT_COUNTS * config.radians_per_count / model.pole_coupling,
-        homing_speed=min(config.homing_speed, HOMING_M_PER_S / pivot_m_per_unit),
+        homing_speed=min(
+            config.homing_speed, HOMING_M_PER_S / pivot_m_per_unit, HOMING_OVERRUN * rig.travel / config.reaction_s
+        ),
         swing_rate=math.sqrt(model.pole_gravity),
-        drive_gain=model.drive_gain / (1 - model.drive_dead_band),
-        damping=model.drive_damping,
         friction=model.drive_friction,
-        dead_band=model.drive_dead_band,
     )

@@ -13,7 +13,7 @@ from cobs import cobs
 
 VERSION = 2
 FULL_COMMAND = 32767  # a command of 1 on the wire
-LONGEST_FRAME = 110  # bytes, with room to spare
+LONGEST_FRAME = 126  # bytes, with room to spare
 WATCHDOG_US = 100_000
 ENCODER_BITS = 32  # `Info.angle_bits` of an encoder; an absolute sensor has fewer
 
@@ -97,11 +97,17 @@ class Config(NamedTuple):
     jolt: float  # any sudden change of speed above this must move the pole,
     jolt_distance: float  # if it also moves the drive this far
     homing_speed: float
-    swing_rate: float  # ω; this and the rest are the model by which a DC drive brakes with a dead sensor
+    swing_rate: float  # ω; this and the next six are the model by which the board predicts a DC drive
     drive_gain: float  # G, over the share of the command that lies past the dead band
     damping: float
     friction: float
     dead_band: float
+    coasting: float
+    most_force: float
+    hold_s: float  # these four are the guard's too
+    smoothing_s: float
+    delay_ticks: float
+    skew_ticks: float
 
 
 class Request(NamedTuple):
@@ -152,7 +158,7 @@ Message = Hello | Info | Config | Request | Command | State
 # Each message's kind, which is its first byte, and the layout of its fields.
 LAYOUTS: dict[Any, tuple[int, Struct]] = {
     Hello: (0x01, Struct("<H")),
-    Config: (0x02, Struct("<HBBbbbH20f")),
+    Config: (0x02, Struct("<HBBbbbH26f")),
     Request: (0x03, Struct("<HBBi")),
     Command: (0x04, Struct("<Hh")),
     Info: (0x81, Struct("<HBBBHI")),

@@ -21,13 +21,13 @@ import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
-from numba.extending import overload, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
-from upright.sim import equations, guard, inverse, tick
+from upright.sim import equations, guard, history, inverse, sensors, tick
 
 # Not "nnan" or "ninf": a travel and a speed limit may be infinite, and a NaN must show.
 OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "error_model": "numpy"}
-MODEL_MODULES = (equations, guard, inverse, tick)  # kernels can call any of their functions
+MODEL_MODULES = (equations, guard, history, inverse, sensors, tick)  # kernels can call any of their functions
 HASH_DIGITS = 16  # in the names of the cache's folders and files
 
 
@@ -91,6 +91,24 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inlined(function: Any) -> Any:
     """Let kernels call this plain function, which becomes part of their loops."""
     return register_jitable(forceinline=True, **OPTIONS)(function)
+
+
+@intrinsic
+def strided_tuple(_: Any, array: Any, first: Any, stride: Any, like: Any) -> Any:
+    """From a contiguous array, the values at `first`, `first + stride` and so on, as a tuple as long as `like`.
+
+    numba cannot unpack an array into a call, and a loop that fills a long tuple stops the loop around it being
+    vectorised.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        first, stride = arguments[1:3]
+        places = (builder.add(first, builder.mul(stride, stride.type(index))) for index in range(len(like)))
+        values = [builder.load(builder.gep(data, [place], inbounds=True)) for place in places]
+        return context.make_tuple(builder, like, values)
+
+    return like(array, numba.intp, numba.intp, like), build
 
 
 @overload(equations.sin_cos, jit_options={"forceinline": True, **OPTIONS})

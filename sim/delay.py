@@ -1,4 +1,4 @@
-"""A pure delay between a command and its effect, as from a driver that filters its input or sits behind a bus."""
+"""Pure delays: of a command, as in a driver that filters its input or sits behind a bus, and of a sensor."""
 
 import math
 from collections import deque
@@ -29,3 +29,24 @@ class CommandDelay:
             acting.append((oldest, min(lasts_s, seconds)))
             seconds -= acting[-1][1]
         return acting
+
+
+class DelayLine:
+    """A signal as it was `delay_s` ago, interpolated between its samples. Before the first sample it was constant."""
+
+    def __init__(self, delay_s: float) -> None:
+        self._delay_s = delay_s
+        self._samples: deque[tuple[float, float]] = deque()
+
+    def record(self, time_s: float, value: float) -> None:
+        samples = self._samples
+        samples.append((time_s, value))
+        while len(samples) > 1 and samples[1][0] <= time_s - self._delay_s:
+            samples.popleft()
+
+    def read(self) -> float:
+        (first_s, first), newest_s = self._samples[0], self._samples[-1][0]
+        if len(self._samples) == 1:
+            return first
+        second_s, second = self._samples[1]
+        return first + (second - first) * max(newest_s - self._delay_s - first_s, 0.0) / (second_s - first_s)

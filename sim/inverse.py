@@ -10,6 +10,7 @@ from upright.sim.equations import Model, PlantState, accelerations, clip
 # Friction and the dead band change sign at 0. Each is cancelled along a ramp, so that noise does not cause chatter.
 FRICTION_RAMP = 0.01  # the speed at which friction is fully cancelled, in units of ω/ρ
 DEAD_BAND_RAMP_G = 0.02  # the force at which the dead band is fully cancelled
+LEAST_GAIN_SHARE = 0.01  # at its top speed a motor has no force left, and this avoids a division by zero
 
 
 def one_g(model: Model) -> float:
@@ -30,19 +31,24 @@ def friction_at(model: Model, speed: float) -> float:
     return model.drive_friction * clip(speed / ramp_speed, -1.0, 1.0)
 
 
-def command_for(model: Model, force: float) -> float:
-    """The command that gives this force. It saturates at ±1."""
-    band = model.drive_dead_band
+def command_for(model: Model, force: float, speed: float = 0.0) -> float:
+    """The command that gives this force, saturating at ±1. The speed matters only to a bridge that coasts."""
+    absent_emf = model.drive_coasting * model.drive_damping * speed  # of an open bridge; each pulse brings it back
+    force -= absent_emf
+    side = math.copysign(1.0, force)
+    gain = max(model.drive_gain - side * absent_emf, LEAST_GAIN_SHARE * model.drive_gain)
+    band = model.drive_dead_band * (1 + side * model.drive_dead_band_skew)
     across_band = band * clip(force / (DEAD_BAND_RAMP_G * one_g(model)), -1.0, 1.0)
-    return clip(force / model.drive_gain * (1 - band) + across_band, -1.0, 1.0)
+    return clip(force / gain * (1 - band) + across_band, -1.0, 1.0)
 
 
 def feedforward(model: Model, state: PlantState, acceleration: float, lookahead_s: float) -> float:
     """The command that gives this q̈. It cancels the dry friction of the speed that is due `lookahead_s` later."""
     coming_speed = state.speed + acceleration * lookahead_s
-    return command_for(model, force_for(model, state, acceleration) + friction_at(model, coming_speed))
+    return command_for(model, force_for(model, state, acceleration) + friction_at(model, coming_speed), state.speed)
 
 
 def breakaway_command(model: Model) -> float:
     """The command that only just overcomes the dead band and the dry friction."""
-    return model.drive_dead_band + (1 - model.drive_dead_band) * model.drive_friction / model.drive_gain
+    band = model.drive_dead_band * (1 + abs(model.drive_dead_band_skew))
+    return band + (1 - band) * model.drive_friction / model.drive_gain

@@ -1,11 +1,13 @@
 """The plant: the mechanics of a simulated rig."""
 
 import math
+import random
 from typing import Protocol
 
-from upright.sim.delay import CommandDelay
-from upright.sim.equations import HANGING, PlantState, advance, clip
+from upright.sim.delay import CommandDelay, DelayLine
+from upright.sim.equations import HANGING, Model, PlantState, advance, clip
 from upright.sim.rig import Rig
+from upright.sim.sensors import SENSOR_KEYS, sensed_angle
 
 
 class Plant(Protocol):
@@ -27,6 +29,26 @@ class Plant(Protocol):
         """Knock the pole, adding `spin` rad/s."""
 
 
+class ModelSensors:
+    """The two sensors, with the flaws that the model gives them. Their noise repeats from run to run."""
+
+    def __init__(self, model: Model, position: float, angle: float) -> None:
+        self._model, self._rng, self._time_s = model, random.Random(0), 0.0
+        self._position, self._angle = DelayLine(model.position_delay_s), DelayLine(model.angle_delay_s)
+        self.follow(0.0, position, angle)
+
+    def follow(self, seconds: float, position: float, angle: float) -> None:
+        """Take the true position and angle, this long after the last."""
+        self._time_s += seconds
+        self._position.record(self._time_s, position)
+        self._angle.record(self._time_s, angle)
+
+    def read(self) -> tuple[float, float]:
+        model, gauss = self._model, self._rng.gauss
+        angle = sensed_angle(model, self._angle.read()) + model.angle_offset
+        return self._position.read() + gauss(0, model.position_noise), angle + gauss(0, model.angle_noise)
+
+
 class ModelPlant:
     """The rig's own equations, between two end stops.
 
@@ -38,15 +60,21 @@ class ModelPlant:
         self.state = state
         self.touched_end_stop = False
         self._stepper = rig.drive == "stepper"
-        self._delay = CommandDelay(rig.delay_s)
+        self._delay = CommandDelay(self.model.drive_delay_s)
+        has_flawed_sensors = any(getattr(self.model, key) for key in SENSOR_KEYS)
+        self._sensors = ModelSensors(self.model, state.position, state.angle) if has_flawed_sensors else None
         self._lost = self._slip_speed = 0.0  # how far, and how fast, a stepper's count has run ahead
 
     def sense(self) -> tuple[float, float]:
+        if self._sensors:
+            return self._sensors.read()
         return self.state.position + self._lost, self.state.angle + self.model.angle_offset
 
     def step(self, command: float | None, seconds: float) -> None:
         for acting, acting_s in self._delay.pass_on(command, seconds):
             self._move(acting, acting_s)
+            if self._sensors:
+                self._sensors.follow(acting_s, self.state.position + self._lost, self.state.angle)
 
     def push(self, spin: float) -> None:
         self.state = self.state._replace(spin=self.state.spin + spin)

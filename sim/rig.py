@@ -5,18 +5,21 @@ from dataclasses import dataclass, field
 
 from upright.files.errors import BadInput
 from upright.files.validation import choice, number
-from upright.sim.equations import Model, least_inertia
-from upright.sim.guard import Limits, make_limits
+from upright.sim.equations import FLAWLESS, Model
+from upright.sim.guard import Limits
+from upright.sim.limits import make_limits
 
 MAX_RATE_HZ = 1000
 MAX_DELAY_S = 0.1
+MAX_MAGNET_RAD = 0.1  # for each of its terms; with all four at this size, a reading still grows with the angle
+MAX_DEAD_BAND = 0.9  # in either direction; at 1 no command would do anything
 MAX_COUNTS_PER_S = 100_000_000
 MAIN_COEFFICIENTS = ("drive_gain", "pole_gravity", "pole_coupling")  # no rig works without these
-# The coefficients that are always 0 for a stepper.
-DC_ONLY = ("drive_damping", "drive_friction", "drive_recoil", "drive_dead_band", "drive_bias", "drive_spring")
-# The share of the modelled force that the guard counts on for braking.
-STEPPER_BRAKING_SHARE = 0.8  # a stepper's acceleration is exact, so it needs little reserve
-DC_BRAKING_SHARE = 0.6  # a DC motor weakens as it warms up and as its supply sags
+# The coefficients that a stepper does not have.
+DC_ONLY = (
+    *("drive_damping", "drive_friction", "drive_recoil", "drive_dead_band", "drive_bias", "drive_spring"),
+    *("drive_current_limit", "drive_coasting", "drive_dead_band_skew"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +39,26 @@ class Dynamics:
     drive_bias: float = number(-1e4, 1e4, default=0.0)  # a steady pull, as from a tilted track
     drive_spring: float = number(-1e4, 1e4, default=0.0)  # a pull towards the centre, as from a cable
     angle_offset: float = number(-0.2, 0.2, default=0.0)  # the measured angle minus the true one
-    drive_delay_s: float = number(0, MAX_DELAY_S, default=0.0)  # from a command to a DC motor; not part of `Model`
+    drive_current_limit: float = number(0.05, math.inf, default=math.inf)
+    drive_coasting: float = number(0, 1, default=0.0)
+    drive_dead_band_skew: float = number(-1, 1, default=0.0)
+    pole_drag: float = number(0, 0.2, default=0.0)
+    drive_delay_s: float = number(0, MAX_DELAY_S, default=0.0)
+    position_delay_s: float = number(0, MAX_DELAY_S, default=0.0)
+    angle_delay_s: float = number(0, MAX_DELAY_S, default=0.0)
+    position_noise: float = number(0, 0.1, default=0.0)
+    angle_noise: float = number(0, 0.1, default=0.0)
+    angle_once_sin: float = number(-MAX_MAGNET_RAD, MAX_MAGNET_RAD, default=0.0)
+    angle_once_cos: float = number(-MAX_MAGNET_RAD, MAX_MAGNET_RAD, default=0.0)
+    angle_twice_sin: float = number(-MAX_MAGNET_RAD, MAX_MAGNET_RAD, default=0.0)
+    angle_twice_cos: float = number(-MAX_MAGNET_RAD, MAX_MAGNET_RAD, default=0.0)
+    angle_gap: float = number(0, 1.2, default=0.0)
+    angle_gap_centre: float = number(-math.tau, math.tau, default=0.0)
+
+    @property
+    def flaws(self) -> dict[str, float]:
+        """The keys of the flaws that this rig has, with their values."""
+        return {key: value for key, flawless in FLAWLESS.items() if (value := getattr(self, key)) != flawless}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,8 +92,10 @@ class Rig:
 
     @property
     def delay_s(self) -> float:
-        """The pure delay from a command to the drive. A stepper counts its own steps, so it has none."""
-        return self.dynamics.drive_delay_s if self.dynamics and self.drive == "dc" else 0.0
+        """The pure delay from a command until both sensors show it."""
+        if not (dynamics := self.dynamics):
+            return 0.0
+        return dynamics.drive_delay_s + max(dynamics.position_delay_s, dynamics.angle_delay_s)
 
     @property
     def unit(self) -> str:
@@ -103,38 +127,21 @@ class Rig:
                 f"{self.name} has no [dynamics] yet: run `upright calibrate` and then `upright identify`, "
                 "or give [measures]."
             )
-        coefficients = {key: value for key, value in vars(self.dynamics).items() if key in Model._fields}
-        model = Model(**coefficients, rotary=float(self.kind == "rotary"), max_speed=math.inf)
+        model = Model(**vars(self.dynamics), rotary=float(self.kind == "rotary"))
         if self.drive == "dc":
             return model
         assert self.max_acceleration and self.max_speed
         return model._replace(
             drive_gain=self.max_acceleration,
             max_speed=self.max_speed,
-            **dict.fromkeys(DC_ONLY, 0.0),
+            **{key: FLAWLESS.get(key, 0.0) for key in DC_ONLY},
         )
 
     def limits(self) -> Limits:
         """The guard's limits, with room for a drive somewhat stronger or weaker than its model."""
-        model = self.model()
-        recoil, coupling = model.drive_recoil, model.pole_coupling
-        if self.drive == "stepper":
-            most, least = model.drive_gain, STEPPER_BRAKING_SHARE * model.drive_gain
-            speed = math.inf  # it limits its own speed
-        else:
-            most_inertia = 1 + model.rotary * recoil / coupling  # with the pole horizontal
-            most = model.drive_gain / least_inertia(model)
-            least = DC_BRAKING_SHARE * model.drive_gain * least_inertia(model) / most_inertia
-            speed = min(self.countable_speed, self.max_speed or math.inf)
-        return make_limits(
-            rate_hz=self.rate_hz,
-            travel=self.travel,
-            speed=speed,
-            most_gain=most,
-            least_gain=least,
-            lag_s=model.drive_lag_s + self.delay_s,
-            recoil=recoil,
-        )
+        # A stepper limits its own speed.
+        speed = min(self.countable_speed, self.max_speed or math.inf) if self.drive == "dc" else math.inf
+        return make_limits(self.model(), self.uncertainty, self.rate_hz, self.travel, speed)
 
     def top_speed(self) -> float:
         """The highest speed that the drive reaches under the guard, given its strength, limits and travel."""

@@ -8,7 +8,6 @@ import math
 from typing import Any
 
 from upright.sim.equations import wrap
-from upright.sim.guard import Limits, estimate_speed, guard
 
 ROW = 3  # the values in each row of a policy's window
 POSITION_COLUMN, ANGLE_COLUMN, COMMAND_COLUMN = range(ROW)
@@ -17,14 +16,6 @@ POSITION_COLUMN, ANGLE_COLUMN, COMMAND_COLUMN = range(ROW)
 def count(value: float, counts_per_unit: float) -> int:
     """What an encoder reads: the nearest whole count."""
     return math.floor(value * counts_per_unit + 0.5)
-
-
-def tick(
-    limits: Limits, last_position: float, last_speed: float, position: float, wanted: float
-) -> tuple[float, float]:
-    """The rig's estimate of its speed, and the command that it applies from now on."""
-    speed = estimate_speed(limits, last_speed, position - last_position)
-    return speed, guard(limits, position, speed, wanted)
 
 
 def start_window(window: Any, position: float, angle: float, command: float) -> None:

@@ -11,7 +11,7 @@ from scipy.linalg import solve_discrete_are
 from upright.sim.arrays import Array
 from upright.sim.compiled import inlined, kernel
 from upright.sim.equations import Model, PlantState, advance, clip, pole_energy, wrap
-from upright.sim.guard import Limits, guard
+from upright.sim.guard import Limits, guard, outlook_of
 from upright.sim.inverse import command_for, feedforward, friction_at, one_g
 from upright.sim.rig import Rig
 from upright.sim.tick import ANGLE_COLUMN, COMMAND_COLUMN, POSITION_COLUMN
@@ -210,5 +210,5 @@ def _commands(
             command = _balance_command(model, state, feedback)
         else:
             command = _pumping_command(model, state, pumping, limits.period_s)
-        commands[index] = guard(limits, state.position, state.speed, command)
+        commands[index] = guard(limits, outlook_of(limits, state), command)
     return commands

@@ -1,6 +1,6 @@
 """From a window of raw ticks to what a rig's network sees. This module is part of the exported graph.
 
-The state observer (`upright.train.observer`) first estimates the state at the next tick, when the policy's answer
+Any known error of the angle sensor is corrected first. The state observer (`upright.train.observer`) then estimates the state at the next tick, when the policy's answer
 takes effect. Each feature is then a weighted sum of a few quantities of that state, clipped to a bound.
 """
 
@@ -13,7 +13,16 @@ from torch import Tensor, nn
 from upright.sim.arrays import Array
 from upright.sim.rig import Rig
 from upright.sim.tick import ANGLE_COLUMN
-from upright.train.observer import ANGLE, ESTIMATES, GRAVITY_ERROR, POSITION, SPIN, fit_observer, observer_inputs
+from upright.train.observer import (
+    ANGLE,
+    ESTIMATES,
+    GRAVITY_ERROR,
+    POSITION,
+    SPIN,
+    fit_observer,
+    observer_inputs,
+    with_true_angles,
+)
 from upright.train.tasks.rig.scales import Scales, scales_of
 
 # Each scale gives its feature a usual size of about 1, which is what the network's initial weights expect.
@@ -77,8 +86,10 @@ class WindowFeatures(nn.Module):
         self.register_buffer("bound", _tensor(np.array([feature.bound for feature in features])))
         self.register_buffer("filter", _tensor(fit_observer(rig, window)))
         self.size = len(features)
+        self.model = rig.model()
 
     def forward(self, obs: Tensor) -> Tensor:
+        obs = with_true_angles(self.model, obs)
         terms = self.filter @ observer_inputs(obs)
         state = terms[:ESTIMATES] + terms[ESTIMATES:] * obs[:, -1, ANGLE_COLUMN].cos()
         sin = state[: ANGLE + 1].sin()

@@ -1,9 +1,8 @@
 """The state observer in a rig's features: from a window of ticks to the state in which the policy's answer will act.
 
-A policy's answer takes effect a tick later, plus any delay of the drive, and differences of encoder counts are noisy.
-The observer deals with both.
- It is a linear filter over the window, fitted by least squares to simulated motions of randomised rigs. Its
-weights vary with cos θ, so it can be smooth while the pole balances and quick during a swing.
+A policy's answer takes effect a tick later, plus any delay of the drive. The sensors may be late too, and differences
+of their readings are noisy. The observer deals with all of that. It is a linear filter over the window, fitted by least
+squares to simulated motions of randomised rigs. Its weights vary with cos θ, so it can be smooth while the pole balances and quick during a swing.
 """
 
 import math
@@ -13,7 +12,9 @@ import torch
 from torch import Tensor
 
 from upright.sim.arrays import Array
+from upright.sim.equations import Model
 from upright.sim.rig import Rig
+from upright.sim.sensors import corrected_angle, has_magnet_error
 from upright.sim.tick import ANGLE_COLUMN, COMMAND_COLUMN, POSITION_COLUMN, ROW
 from upright.train.tasks.rig.pendulum import PendulumTask
 from upright.train.tasks.rig.randomise import draw_models
@@ -28,10 +29,19 @@ MOTIONS = 4096  # several for each weight, even with the longest window
 RIDGE = 1e-7  # regularisation for each motion, since neighbouring ticks give nearly equal inputs
 COMMAND_SCALE = 0.015  # about DECISION_RAD², which makes a command comparable to the move that it causes
 GENTLE_SIZE = 0.06  # in natural units: the leans and spins of a balancing pole
+GENTLE_RAD = 1.4  # of the free swing: for this long, such a pole stays near the top by itself
 START_POSITION = 0.1  # of the reach; near the centre, so that the guard and the end stops cut few motions short
 START_SPEED = 0.3  # of the top speed, for the same reason
 GENTLE_SPEED_RATIO = 5  # in natural units, a balancing drive moves several times as fast as its pole
 SWITCH_PROBABILITY = 0.3  # of a new command at each decision, so that a window holds both steps and steady commands
+
+
+def with_true_angles(model: Model, obs: Tensor) -> Tensor:
+    """`obs` without the error that the angle sensor repeats at each turn."""
+    if not (model.angle_gap or has_magnet_error(model)):
+        return obs
+    position, angle, command = obs.unbind(-1)
+    return torch.stack([position, corrected_angle(model, angle.contiguous(), torch), command], -1)
 
 
 def observer_inputs(obs: Tensor) -> Tensor:
@@ -91,26 +101,29 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
     scales, rng = scales_of(rig), np.random.default_rng(0)
     gentle = np.arange(MOTIONS) % 2 == 0
     size = np.where(gentle, GENTLE_SIZE, 1.0)
+    # An upright pole falls away during a long window, so its motion starts smaller.
+    start_size = np.where(gentle, size * min(math.exp(GENTLE_RAD - scales.omega * window * rig.period_s), 1), size)
     position, speed, angle, spin, command = rng.uniform(-1, 1, (5, MOTIONS))
-    angle *= np.where(gentle, size, math.pi)
+    angle *= np.where(gentle, start_size, math.pi)
     starts = starts_from(
         draw_models(rig, MOTIONS, rng),
         angle_offset=0.0,  # no filter can see a constant offset, and the fit must not accept more noise in trying to
         position=START_POSITION * scales.reach * position,
         speed=START_SPEED * min(scales.top_speed, scales.speed) * speed * np.minimum(GENTLE_SPEED_RATIO * size, 1),
         angle=angle,
-        spin=scales.omega * spin * np.where(gentle, size, highest_start_spin(angle)),
+        spin=scales.omega * spin * np.where(gentle, start_size, highest_start_spin(angle)),
         time_limit=math.inf,
     )
     task = PendulumTask(rig, "swing-up", MOTIONS, starts, window=window)
-    amplitude = np.minimum(size / scales.strength + scales.breakaway, 1)
+    amplitude = np.minimum(start_size / scales.strength + scales.breakaway, 1)
     for _ in range(window):
         switches = rng.random(MOTIONS) < SWITCH_PROBABILITY / scales.repeat
         command = np.where(switches, rng.uniform(-1, 1, MOTIONS), command)
         task.step(amplitude * command)
-    obs, measured_angle = task.obs.astype(float), task.field("measured_angle").copy()
+    obs = with_true_angles(rig.model(), torch.from_numpy(task.obs.astype(float))).numpy()
+    measured_angle = corrected_angle(rig.model(), task.field("measured_angle").copy(), np)
 
-    ticks_ahead = 1 + int(rig.delay_s * rig.rate_hz)  # until the policy's answer starts to act
+    ticks_ahead = 1 + int(rig.model().drive_delay_s * rig.rate_hz)  # until the policy's answer starts to act
     for _ in range(ticks_ahead):
         task.step(amplitude * command)
     targets = [

@@ -98,13 +98,13 @@ def _changes(rig: Rig, fit: Fit) -> dict[str, dict[str, float | None]]:
     found = fit.coefficients
     values: dict[str, float | None] = {key: _rounded(each.value, VALUE_DIGITS) for key, each in found.items()}
     errors: dict[str, float | None] = {key: _rounded(each.error, ERROR_DIGITS) for key, each in found.items()}
+    stale = dict.fromkeys(fit.absent)
     if "pole_coupling" in found:
-        stale = dict.fromkeys(key for key in (*PULLS, "drive_delay_s") if key not in found)
-        return {"dynamics": values | stale, "uncertainty": errors | stale}
-    if rig.dynamics:  # ρ/ω² is the rig's geometry, which a free swing does not change
+        stale |= dict.fromkeys(key for key in PULLS if key not in found)
+    elif rig.dynamics:  # ρ/ω² is the rig's geometry, which a free swing does not change
         ratio = rig.dynamics.pole_coupling / rig.dynamics.pole_gravity
         values["pole_coupling"] = _rounded(ratio * found["pole_gravity"].value, VALUE_DIGITS)
-    return {"dynamics": values, "uncertainty": errors}
+    return {"dynamics": values | stale, "uncertainty": errors | stale}
 
 
 def _rounded(value: float, digits: int) -> float:

@@ -7,8 +7,9 @@ from collections import deque
 import mujoco
 
 from benchmarks.wide.flaws import WideFlaws
-from benchmarks.wide.sensors import AngleSensor, DelayLine
+from benchmarks.wide.sensors import AngleSensor
 from benchmarks.wide.structure import build_model
+from upright.sim.delay import DelayLine
 from upright.sim.equations import PlantState
 from upright.sim.mujoco.physics import Flaws
 from upright.sim.rig import Rig
@@ -54,8 +55,9 @@ class WidePlant:
         self._time_s = 0.0
         self._command: float | None = None  # the one that has reached the drive
         self._in_transit: deque[tuple[float, float | None]] = deque()  # later ones, with their times of arrival
-        self._late_position = DelayLine(wide.position_delay_s, state.position)
-        self._late_angle = DelayLine(wide.angle_delay_s, state.angle)
+        self._late_position, self._late_angle = DelayLine(wide.position_delay_s), DelayLine(wide.angle_delay_s)
+        self._late_position.record(0.0, state.position)
+        self._late_angle.record(0.0, state.angle)
         self.angle_sensor = AngleSensor(wide, random.Random(f"{rig.name}/{state.angle}"))
 
     @property

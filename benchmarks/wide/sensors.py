@@ -1,10 +1,7 @@
-"""What the sensors of a flawed rig read: late, bent, noisy, and blind in a potentiometer's gap."""
+"""What the sensors of a flawed rig read: bent, noisy, and blind in a potentiometer's gap."""
 
 import math
 import random
-from collections import deque
-
-import numpy as np
 
 from benchmarks.wide.flaws import WideFlaws
 
@@ -12,24 +9,6 @@ ABSOLUTE_COUNTS = 4096  # a turn, as the board gets them; a 10-bit reading is sh
 COUNT_RAD = math.tau / ABSOLUTE_COUNTS
 TRACK_RAD = math.radians(345)  # a potentiometer's electrical angle
 HALF_GAP_RAD = (math.tau - TRACK_RAD) / 2
-
-
-class DelayLine:
-    """A signal as it was `delay_s` ago, interpolated between its samples. Before the first sample it was constant."""
-
-    def __init__(self, delay_s: float, value: float) -> None:
-        self._delay_s = delay_s
-        self._samples = deque([(0.0, value)])
-
-    def record(self, time_s: float, value: float) -> None:
-        samples = self._samples
-        samples.append((time_s, value))
-        while len(samples) > 2 and samples[1][0] <= time_s - self._delay_s:
-            samples.popleft()
-
-    def read(self) -> float:
-        times, values = zip(*self._samples, strict=True)
-        return float(np.interp(times[-1] - self._delay_s, times, values))
 
 
 class AngleSensor:

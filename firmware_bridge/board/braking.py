@@ -30,7 +30,7 @@ class Brake:
 
     def steer(self, motion: Motion, position: float) -> float | None:
         """With both sensors."""
-        return self._approach(motion, motion.momentum, self._return_speed(motion, position))
+        return self._approach(motion, motion.momentum, self._return_speed(motion, position) - motion.speed_gain)
 
     def steer_without_position(self, motion: Motion, position: float, retreat: int) -> float | None:
         """By dead reckoning. It first moves in the direction `retreat`, which frees a drive that met an end stop."""
@@ -53,7 +53,8 @@ class Brake:
     def _return_speed(motion: Motion, position: float) -> float:
         """Once the drive is off, the swinging pole sways it by κ about the centre of mass, which must leave room."""
         recoil = motion.config.recoil
-        centre_of_mass, room = position + recoil * motion.sin, max(motion.limits.position - recoil / 2, 0.0)
+        centre_of_mass = position - motion.position_backlog + recoil * motion.sin
+        room = max(motion.limits.position - recoil, 0.0)
         return RETURN_PER_S * (clip(centre_of_mass, -room, room) - centre_of_mass)
 
     def _approach(self, motion: Motion, momentum: float, wanted: float) -> float | None:
@@ -71,4 +72,4 @@ class Brake:
             settled = calm and abs(self.drift) < motion.reach * LEAST_DRIFT
         if (turning and settled) or self.seconds > BRAKING_S:
             return None
-        return clip((wanted - momentum) / (limits.gain * limits.reaction_s), -1.0, 1.0)
+        return clip((wanted - momentum) / (limits.gain * limits.hold_s), -1.0, 1.0)

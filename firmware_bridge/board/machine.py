@@ -45,6 +45,8 @@ class Board(BoardState):
             self.zeros_to_forget = 0
 
         command = self.applied / FULL_COMMAND
+        if self.mode > Mode.IDLE:
+            self.motion.note_command(command)
         if self.config.stepper:
             command = ramp_speed(self)
             energise_coils(self, (sensors.clock_us - self.clock_us) & 0xFFFFFFFF)

@@ -10,12 +10,14 @@ from upright.firmware_bridge.board.state import BoardState
 from upright.firmware_bridge.board.stepper import wake_driver
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import ZEROED, Action, Command, Config, Info, Mode, Request
-from upright.sim.guard import Limits
+from upright.sim.guard import MOST_DELAY_TICKS, Limits
 
 LONGEST_PERIOD_US = 50_000  # two ticks must fit within the watchdog's time
 OLDEST_TICKS = 0x8000  # ticks wrap at 16 bits, so one that seems older than this lies in the future
 INT16_MAX = 0x7FFF
 COARSE_LATENCY_SHIFT = 10  # a latency too long for 16 bits is sent as a negative number of 1024 µs
+
+SHARED_LIMITS = [name for name in Limits._fields if name in Config._fields]  # they go over the wire as they are
 
 # This serves until the host sends a configuration. The drive cannot come on with it.
 BOOT_CONFIG = Config._make([0] * len(Config._fields))._replace(
@@ -36,6 +38,9 @@ BOOT_CONFIG = Config._make([0] * len(Config._fields))._replace(
     homing_speed=1,
     swing_rate=1,
     drive_gain=1,
+    most_force=math.inf,
+    hold_s=1,
+    smoothing_s=1,
 )
 
 
@@ -74,9 +79,7 @@ def adopt_config(board: BoardState, config: Config) -> None:
         period_s=period_s,
         position=config.position_limit,
         speed=math.inf if config.stepper else board.top_speed,  # a stepper's ramp limits its speed
-        gain=config.gain,
-        braking=config.braking,
-        reaction_s=config.reaction_s,
+        **{name: getattr(config, name) for name in SHARED_LIMITS},
     )
     board.motion = Motion(config, board.limits)
     board.place_pole_if_zeroed()
@@ -102,7 +105,7 @@ def _configure(board: BoardState, config: Config) -> None:
 def _is_runnable(config: Config, info: Info) -> bool:
     """Whether every setting is in its range. Each comparison also fails for a NaN."""
     directions = (config.motor_direction, config.position_direction, config.angle_direction)
-    scales = (config.position_per_count, config.radians_per_count, config.reaction_s)
+    scales = (config.position_per_count, config.radians_per_count, config.reaction_s, config.hold_s, config.smoothing_s)
     gains = (config.gain, config.drive_gain, config.swing_rate)
     limits = (config.travel, config.position_limit, config.speed_limit, config.spin_limit, config.jolt)
     amounts = (config.braking, config.recoil, config.swing_inertia, config.stiction, config.jolt_distance)
@@ -112,8 +115,11 @@ def _is_runnable(config: Config, info: Info) -> bool:
         and 1_000_000 // info.max_rate_hz <= config.period_us <= LONGEST_PERIOD_US
         and all(direction in (1, -1) for direction in directions)
         and all(0 < value < math.inf for value in (*scales, *gains))
-        and all(value > 0 for value in (*limits, config.homing_speed))
+        and all(value > 0 for value in (*limits, config.homing_speed, config.most_force))
         and all(0 <= value < math.inf for value in (*amounts, *losses))
+        and 0 <= config.coasting <= 1
+        and 0 <= config.delay_ticks <= MOST_DELAY_TICKS
+        and abs(config.skew_ticks) <= MOST_DELAY_TICKS
     )
 
 

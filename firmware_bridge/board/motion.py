@@ -6,7 +6,20 @@ from dataclasses import dataclass
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import Config
 from upright.sim.equations import clip, wrap
-from upright.sim.guard import REACTION_TICKS, SPEED_SMOOTHING_S, Limits, estimate_speed
+from upright.sim.guard import (
+    MOST_STEPS,
+    REACTION_TICKS,
+    SPEED_SMOOTHING_S,
+    Limits,
+    Outlook,
+    estimate_momentum,
+    estimate_speed,
+    expected_acceleration,
+    look_ahead,
+    pending_speed,
+    pending_steps,
+)
+from upright.sim.history import history_rows, recent_sums, remember
 
 # These three are compared with a sum of periods. Each is a little more than a round number, so that at the usual
 # rates rounding cannot add or drop a tick.
@@ -92,6 +105,9 @@ class Motion:
         self.sin = 0.0  # sinθ
         self.momentum = 0.0  # of drive and pole together, as a speed: only the motor and friction change it
         self.momentum_change = 0.0  # in the last tick
+        # The earlier sensor is delayed to match the later one. Its backlog is the movement that is still held back.
+        self.early_counts = [0.0] * history_rows(abs(limits.skew_ticks))
+        self.position_backlog = self.angle_backlog = 0.0
         self.restart()
 
     def restart(self) -> None:
@@ -100,13 +116,33 @@ class Motion:
         self.pole = PoleEvidence(slow_speed=self.speed)
         self.reckoned_momentum = self.momentum
         self.reckoned_speed = self.speed
-        self.reckoned_distance = self.last_impulse = 0.0
+        self.reckoned_distance = 0.0
+        self.pending_steps = [0.0] * history_rows(self.limits.delay_ticks)  # of the last commands, for the guard
+        self.pending = (0.0, 0.0)  # their sums
+        self.last_speed_gain = 0.0  # what they had yet to add to the speed, a tick ago
+
+    @property
+    def speed_gain(self) -> float:
+        """What the commands that have yet to show will add to the speed."""
+        return pending_speed(self.limits, self.pending[0])
+
+    def outlook(self, position: float, with_pole: bool = True) -> Outlook:
+        """For the guard. `position` is the counted one."""
+        sin, momentum = (self.sin, self.momentum) if with_pole else (0.0, self.speed)
+        return look_ahead(self.limits, position - self.position_backlog, sin, self.speed, momentum, self.pending)
+
+    def note_command(self, command: float) -> None:
+        """Remember the command that is applied from this tick on."""
+        limits, self.last_speed_gain = self.limits, self.speed_gain
+        steps = pending_steps(limits, self.speed + self.last_speed_gain, command)
+        remember(self.pending_steps, 0, 1, len(self.pending_steps), steps)
+        self.pending = recent_sums(self.pending_steps, 0, 1, limits.delay_ticks)
 
     def place_pole(self, counts_from_hanging: int) -> None:
         """Say where the pole is. Until then, its part of the momentum is left out."""
         self.angle_known = True
         self.from_hanging = wrap(counts_from_hanging * self.config.radians_per_count)
-        self.sin = -math.sin(self.from_hanging)
+        self.sin = -math.sin(self.from_hanging - self.angle_backlog)
 
     def update(self, moved: int, turned: int) -> None:
         """Take in the counts by which the position and the angle changed in a tick."""
@@ -115,30 +151,37 @@ class Motion:
         self.turned = self.angle_flicker.is_move(turned)
         distance = moved * config.position_per_count
         turn = turned * config.radians_per_count
+        if limits.skew_ticks > 0:
+            distance += self.position_backlog
+            self.position_backlog = self._hold_back(moved) * config.position_per_count
+            distance -= self.position_backlog
+        elif limits.skew_ticks < 0:
+            self.angle_backlog = self._hold_back(turned) * config.radians_per_count
         self.speed = estimate_speed(limits, self.speed, distance)
         self.last_spin = self.spin
         self.spin = estimate_speed(limits, self.spin, turn)
 
-        # The momentum is (1 + s·sin²θ)·q̇ + κ·θ̇·cosθ, and `carried` is its integral over the tick.
         self.from_hanging = wrap(self.from_hanging + turn)
-        sin = -math.sin(self.from_hanging) if self.angle_known else 0.0
-        carried = distance * (1 + config.swing_inertia * sin * sin) + config.recoil * (sin - self.sin)
+        sin = -math.sin(self.from_hanging - self.angle_backlog) if self.angle_known else 0.0
+        momentum = estimate_momentum(limits, self.momentum, distance, sin, self.sin)
         self.sin = sin
-        momentum = estimate_speed(limits, self.momentum, carried)
         self.momentum_change = momentum - self.momentum
         self.momentum = momentum
+
+    def _hold_back(self, counts: int) -> float:
+        """Take in the earlier sensor's counts. Returns how many counts the later sensor has yet to match."""
+        remember(self.early_counts, 0, 1, len(self.early_counts), clip(counts, -MOST_STEPS, MOST_STEPS))
+        return recent_sums(self.early_counts, 0, 1, abs(self.limits.skew_ticks))[0]
 
     def reckon(self, command: float) -> None:
         """Follow a DC drive by dead reckoning, from the last counts and the commands since, in case no more come."""
         config, period = self.config, self.limits.period_s
         if self.moved:  # the encoder may have died within this tick, so start from the one before
-            self.reckoned_momentum = self.momentum - self.momentum_change + self.last_impulse / 2
+            self.reckoned_momentum = self.momentum - self.momentum_change + self.last_speed_gain
             self.reckoned_speed, self.reckoned_distance = self.speed, 0.0
-        impulse = (command - clip(command, -config.dead_band, config.dead_band)) * config.drive_gain * period
-        impulse -= self.reckoned_speed * min(config.damping * period, 1.0)
+        impulse = expected_acceleration(self.limits, self.reckoned_speed, command) * period
         impulse -= clip(self.reckoned_speed + impulse, -config.friction * period, config.friction * period)
         self.reckoned_momentum += impulse
-        self.last_impulse = impulse
         if not self.moved:  # with no counts, the measured momentum is the pole's part alone
             self.reckoned_speed = self.speed + self.reckoned_momentum - self.momentum
             self.reckoned_distance += self.reckoned_speed * period
@@ -192,7 +235,7 @@ class Motion:
         if abs(drive.expected_distance) <= self.stall_distance:
             return False
         drive.overdue_s += limits.period_s
-        dead_time_s = limits.reaction_s - REACTION_TICKS * max(limits.period_s, SPEED_SMOOTHING_S)
+        dead_time_s = limits.reaction_s - REACTION_TICKS * max(limits.period_s, limits.smoothing_s)
         return drive.overdue_s > dead_time_s and drive.stalled_s > STALL_S + limits.reaction_s
 
     def _runs_wrong_way(self) -> bool:

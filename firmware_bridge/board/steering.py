@@ -54,4 +54,4 @@ def _braking_command(board: BoardState) -> float | None:
 
 
 def _guarded(board: BoardState, command: float) -> float:
-    return guard(board.limits, board.known_position(), board.motion.speed, command)
+    return guard(board.limits, board.motion.outlook(board.known_position(), not board.angle_dead), command)

@@ -15,9 +15,9 @@ import numpy as np
 
 from upright.files.errors import BadInput
 from upright.files.log.schema import Log
-from upright.identify.rough.calibration_fit import CERTAIN, pole_response
+from upright.identify.rough.calibration_fit import CERTAIN, aligned_windows, pole_response
 from upright.identify.rough.regression import MOST_UNEXPLAINED, PoleEstimate, estimate_pole
-from upright.identify.rough.windows import Windows, make_windows
+from upright.identify.rough.windows import Windows
 from upright.sim.equations import GRAVITY, clip
 from upright.sim.rig import Rig
 
@@ -33,8 +33,9 @@ CLEARLY_BETTER = 0.5  # the scale must leave less than this share of what a scal
 
 # The finer search in test moves, which swing the pole to the horizontal. It finds 2000 counts given for 2400.
 FINE_SCALES = [fiftieths / 50 for fiftieths in range(35, 71)]  # from 0.7 to 1.4
-FINE_LEAST_ERROR = 0.05
+FINE_LEAST_ERROR = 0.11  # a magnet off its axis can pass for this much, and the full fit tells the two apart
 FINE_CLEARLY_BETTER = 0.75
+SENSOR_SLOPES = (0.92, 0.96, 1.0, 1.04, 1.08)  # of a magnet off its axis or a potentiometer, near hanging
 
 
 class TrueMovement(NamedTuple):
@@ -54,7 +55,8 @@ def true_movement(log: Log, rig: Rig) -> TrueMovement:
         return TrueMovement(1.0, math.inf)
     pole = response.pole
     if rig.kind == "rotary":
-        return TrueMovement(_arm_movement(pole), _arm_movement(pole, standard_errors=2))
+        poles = _with_any_slope(response.windows)
+        return TrueMovement(min(map(_arm_movement, poles)), _arm_movement(pole, standard_errors=2))
     reach = pivot_reach(pole.gravity, pole.coupling)
     return TrueMovement(reach, reach * (1 + 2 * pole.gravity_error / pole.gravity))
 
@@ -64,9 +66,9 @@ def check_counts(log: Log, rig: Rig, factor: float, standard_errors: float = CER
 
     The position's counts must be off by more than `factor`, and an arm's by this many `standard_errors` besides.
     """
-    if (data := make_windows(log)) is None:
+    if (aligned := aligned_windows(log, rig)) is None:
         return
-    rotary = rig.kind == "rotary"
+    data, rotary = aligned.windows, rig.kind == "rotary"
     for search in (find_angle_scale, _find_angle_scale_finely):
         if (scale := search(data, rotary)) != 1:
             raise _refusal(rig, angle_counts_advice(rig, scale))
@@ -74,7 +76,9 @@ def check_counts(log: Log, rig: Rig, factor: float, standard_errors: float = CER
     if abs(pole.coupling) < CERTAIN * pole.coupling_error:
         return
     if rotary:
-        least, most = _arm_movement(pole, -standard_errors), _arm_movement(pole, standard_errors)
+        poles = _with_any_slope(data)
+        least = min(_arm_movement(each, -standard_errors) for each in poles)
+        most = max(_arm_movement(each, standard_errors) for each in poles)
         if (least > factor or most < 1 / factor) and pole.centrifugal > 0:
             raise _refusal(rig, position_counts_advice(rig, 1 / _arm_movement(pole)))
     elif not 1 / factor < (reach := pivot_reach(pole.gravity, pole.coupling)) < factor:
@@ -139,6 +143,15 @@ def _find_angle_scale_finely(data: Windows, rotary: bool) -> float:
 
 def _unexplained(data: Windows, rotary: bool, angle_scale: float) -> float:
     return estimate_pole(data, rotary, 1 / angle_scale).unexplained
+
+
+def _with_any_slope(data: Windows) -> list[PoleEstimate]:
+    """An arm's fits for the angle scales that a flawed sensor can seem to have, unless they fit clearly worse.
+
+    The arm turns fastest in the widest swings, so an error of that scale passes for a centrifugal term.
+    """
+    poles = [estimate_pole(data, True, scale) for scale in SENSOR_SLOPES]
+    return [pole for pole in poles if FINE_CLEARLY_BETTER * pole.unexplained < min(each.unexplained for each in poles)]
 
 
 def _arm_movement(pole: PoleEstimate, standard_errors: float = 0.0) -> float:

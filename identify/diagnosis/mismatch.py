@@ -63,7 +63,7 @@ def compare(log: Log, rig: Rig) -> RigRatios | None:
     """Test moves, in any signs, against the rig's dynamics. None if the pole does not clearly respond to them."""
     if (response := pole_response(log, rig)) is None:
         return None
-    (data, pole), model = response, rig.model()
+    (data, pole, _), model = response, rig.model()
 
     def ratio(key: str, value: float, error: float, allowed: tuple[float, float]) -> Ratio:
         expected = getattr(model, key)

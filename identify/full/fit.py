@@ -1,7 +1,7 @@
 """From logs to coefficients: guess, fit, set outliers aside, check the counts, and estimate the errors."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -18,14 +18,14 @@ from upright.identify.full.checks import (
     find_outliers,
     unexplained_logs,
 )
+from upright.identify.full.flaws import describe_flaws, fit_flaws
 from upright.identify.full.segments import FEWEST_ROWS, Indices
 from upright.identify.full.shooting import ShootingEstimate, ShootingProblem, find_starts, misfit, solve
 from upright.identify.full.start import POLE_KEYS, PULLS, first_estimate, free_keys, guess_from_each
 from upright.identify.full.uncertainty import Trace, Validation, model_errors, standard_errors, validate
-from upright.identify.rough.dead_time import command_seems_late, estimate_dead_time
-from upright.identify.rough.windows import with_delayed_command
-from upright.sim.equations import clip
-from upright.sim.rig import DC_ONLY, MAX_DELAY_S, Rig
+from upright.identify.rough.delays import command_seems_late, delay_keys
+from upright.sim.equations import DELAY_KEYS
+from upright.sim.rig import Rig
 
 RECORD_MOVES = (
     "record about 30 s of steps of many sizes, both ways, with the pole hanging and swinging widely, "
@@ -36,6 +36,8 @@ RECORD_SWING = (
     "or if the rig was driven, name the columns with --position and --command"
 )
 ESSENTIAL = ("drive_gain", "pole_gravity", "pole_coupling")  # no policy can be trained without these
+# The keys that change by the same factor when the lag and the damping's time constant are exchanged.
+PER_INERTIA = ("drive_gain", "drive_damping", "drive_friction", "drive_recoil", "drive_lag_s", *PULLS)
 FEWEST_SEGMENTS = 6  # about three swings
 SEARCH_SEGMENTS = 240  # long logs are sampled down to this many, for all but the last steps of the fit
 MOST_OUTLIERS = 0.4  # of a log's segments; with more, the equations are what is wrong
@@ -43,8 +45,10 @@ WELL_EXPLAINED, HARDLY_EXPLAINED = 0.2, 0.8  # the error, as a share of the move
 ROUGH, USELESS = 0.05, 0.5  # an essential coefficient's standard error, as a share of it
 SHOWN = 2  # standard errors from 0, for a pull to be kept
 CONTRADICTION = 4  # standard errors between the earlier fit and the new one
-TRIED_LAGS_S = (0.0, 0.004, 0.008, 0.016)  # the parts of the dead time that may be lag and not delay
-DELAY_ERROR_S = 0.002  # half the step between those
+# The drive's delay and its lag have much the same effect. So the delay is fixed once it is found, and the error of
+# their sum is stated as the lag's. Each delay gets this one.
+DELAY_ERROR_S = 0.001
+NOISE_ERROR = 0.1  # as a share of it, from the scatter of the few stretches that measure it
 SHIFT_GAIN = 0.3  # in the logarithm of the two sensors' squared errors; a shift that gains less is not kept
 CLEARLY_BETTER = 0.8  # an earlier value is kept if its error is below this share of the new one's
 
@@ -58,6 +62,7 @@ class Coefficient:
 @dataclass(frozen=True)
 class Fit:
     coefficients: dict[str, Coefficient]
+    absent: list[str]  # the keys of the pulls and flaws that were looked for and not found
     angle_offsets: list[Coefficient]  # one for each log
     fitted_seconds: list[float]
     validation: Validation
@@ -84,39 +89,25 @@ def fit_logs(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout
 
 
 def _fit_with_any_shift(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) -> Fit:
-    """A shifted command is used only if its fit is clearly better, or if the logs cannot be fitted without it."""
-    shifted = [*_fits_with_delay(logs, names, rig, layout), *_fit_with_late_commands(logs, names, rig, layout)]
-    if not shifted:
-        return _fit(logs, names, rig, layout)
-    best = min(shifted, key=lambda fit: fit.misfit)
-    with suppress(BadInput):
-        if (plain := _fit(logs, names, rig, layout)).misfit < best.misfit + SHIFT_GAIN:
-            return plain
-    return best
+    """A log may hold each command in the row after the one from which it acted.
 
-
-def _fits_with_delay(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) -> Iterator[Fit]:
-    """The regression gives the dead time. Each of these fits shares it out between the pure delay and the lag."""
-    dead_time_s = max(estimate_dead_time(log, rig) for log in logs)
-    for delay_s in sorted({clip(dead_time_s - lag_s, 0.0, MAX_DELAY_S) for lag_s in TRIED_LAGS_S} - {0.0}):
-        with suppress(BadInput):
-            fit = _fit([with_delayed_command(log, delay_s) for log in logs], names, rig, layout)
-            note = f"A command takes {1000 * delay_s:.0f} ms to reach the drive, or is logged that much too early."
-            delay = {"drive_delay_s": Coefficient(delay_s, DELAY_ERROR_S)}
-            yield replace(fit, coefficients=fit.coefficients | delay, notes=[*fit.notes, note])
-
-
-def _fit_with_late_commands(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) -> Iterator[Fit]:
-    """One fit, if any log seems to hold each command in the row after the one from which it acted."""
+    Its commands are moved only if the fit is then clearly better, or if the logs cannot be fitted as they are.
+    """
     moved, notes = list(logs), []
     for index, (log, name) in enumerate(zip(logs, names, strict=True)):
         if command_seems_late(log, rig):
             moved[index] = replace(log, command=np.append(log.command[1:], log.command[-1]))
             notes.append(f"In {name}, each command is logged a row late, so it was moved to the row before.")
+    shifted = None
     if notes:
         with suppress(BadInput):
-            fit = _fit(moved, names, rig, layout)
-            yield replace(fit, notes=[*notes, *fit.notes])
+            shifted = _fit(moved, names, rig, layout)
+    if shifted is None:
+        return _fit(logs, names, rig, layout)
+    with suppress(BadInput):
+        if (plain := _fit(logs, names, rig, layout)).misfit < shifted.misfit + SHIFT_GAIN:
+            return plain
+    return replace(shifted, notes=[*notes, *shifted.notes])
 
 
 def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) -> Fit:
@@ -135,7 +126,7 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
     problem, estimate = start
     if len(problem.segments) < FEWEST_SEGMENTS:
         raise refusal(f"only {problem.segments.seconds.sum():.1f} s show movement with every command known")
-    estimate = _solve_all(problem, estimate)
+    problem, estimate, absent = _solve_all(problem, estimate)
     cost = misfit(problem, estimate) / len(problem.segments)
     for index in suspicions.keys() & unexplained_logs(problem, estimate, WELL_EXPLAINED):
         raise BadInput(suspicions[index])
@@ -154,17 +145,22 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
     errors, offset_errors = standard_errors(problem, estimate)
     for key, error in model_errors(problem.take(sample), estimate.take(sample)).items():
         errors[key] = math.hypot(errors[key], error)
-    absent = [key for key in PULLS if key in errors and abs(estimate[key]) < SHOWN * errors[key]]
+    no_pulls = [key for key in PULLS if key in errors and abs(estimate[key]) < SHOWN * errors[key]]
     earlier, earlier_notes = _better_in_earlier_fit(rig, estimate, errors)
     notes += earlier_notes
-    fixed = dict.fromkeys(absent, 0.0) | {key: known.value for key, known in earlier.items()}
+    fixed = dict.fromkeys(no_pulls, 0.0) | {key: known.value for key, known in earlier.items()}
     if fixed:
-        problem = replace(problem, free=tuple(key for key in free if key not in fixed))
+        problem = replace(problem, free=tuple(key for key in problem.free if key not in fixed))
         estimate = solve(problem, estimate.with_values(fixed))
     if unexplained := unexplained_logs(problem, estimate, HARDLY_EXPLAINED):
         raise refusal(f"the equations do not explain what the sensors show in {names[unexplained[0]]}")
 
-    found = {key: Coefficient(estimate[key], errors[key]) for key in free if key not in absent} | earlier
+    found = {key: Coefficient(estimate[key], errors[key]) for key in errors if key not in no_pulls} | earlier
+    if free != POLE_KEYS:
+        measured = _delays_and_noise(problem, estimate)
+        found |= {key: each for key, each in measured.items() if each.value}
+        absent += [key for key, each in measured.items() if not each.value]
+    notes += describe_flaws({key: each.value for key, each in found.items()}, rig.unit)
     shares = {key: found[key].error / found[key].value for key in ESSENTIAL if key in found}
     if useless := [f"`{key}`" for key, share in shares.items() if not share <= USELESS]:
         raise refusal(f"the movement shows too little of {' and '.join(useless)}")
@@ -174,7 +170,15 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
     validation, traces = validate(problem.take(sample), estimate.take(sample))
     offsets = [Coefficient(*pair) for pair in zip(estimate.offsets.tolist(), offset_errors.tolist(), strict=True)]
     seconds = np.bincount(problem.segments.log, problem.segments.seconds, len(logs))
-    return Fit(found, offsets, seconds.tolist(), validation, traces, notes, cost)
+    return Fit(found, [*no_pulls, *absent], offsets, seconds.tolist(), validation, traces, notes, cost)
+
+
+def _delays_and_noise(problem: ShootingProblem, estimate: ShootingEstimate) -> dict[str, Coefficient]:
+    delays = delay_keys(estimate["drive_delay_s"], problem.segments.skew_s + estimate["angle_delay_s"])
+    noises = dict(zip(("position_noise", "angle_noise"), problem.noise, strict=True))
+    return {key: Coefficient(value, DELAY_ERROR_S) for key, value in delays.items()} | {
+        key: Coefficient(value, NOISE_ERROR * value) for key, value in noises.items()
+    }
 
 
 def _prepared(log: Log, name: str) -> Log:
@@ -194,18 +198,28 @@ def _sample(problem: ShootingProblem) -> Indices:
     return np.concatenate([each[:: math.ceil(len(each) * len(logs) / SEARCH_SEGMENTS)] for each in members])
 
 
-def _solve_all(problem: ShootingProblem, estimate: ShootingEstimate) -> ShootingEstimate:
-    """Search on a sample of the segments, and finish on all of them."""
+def _solve_all(
+    problem: ShootingProblem, estimate: ShootingEstimate
+) -> tuple[ShootingProblem, ShootingEstimate, list[str]]:
+    """Search on a sample of the segments, and finish on all of them.
+
+    Returns the problem with the flaws that were found, its solution, and the keys of the flaws that were not found.
+    """
     sample = problem.take(_sample(problem))
     found = solve(sample, find_starts(sample, estimate))
     if (ratio := found["drive_damping"] * found["drive_lag_s"]) > 1:
         # The lag and the damping's time constant have much the same effect. The lag is usually the shorter,
         # so try the two exchanged.
-        swapped = {key: found[key] / ratio for key in (*DC_ONLY, "drive_gain", "drive_lag_s")}
-        del swapped["drive_dead_band"]
+        swapped = {key: found[key] / ratio for key in PER_INERTIA}
         other = solve(sample, find_starts(sample, found.with_values(swapped)))
         found = min(found, other, key=lambda each: misfit(sample, each))
-    return solve(problem, find_starts(problem, found))
+    usual = ~find_outliers(sample, found)
+    usual = usual if usual.mean() > 1 - MOST_OUTLIERS else np.ones_like(usual)
+    found, shown, absent = fit_flaws(sample.take(usual), found.take(usual))
+    problem = replace(problem, free=(*problem.free, *shown))
+    found = solve(problem, find_starts(problem, found))
+    absent = [key for key in absent if key not in DELAY_KEYS]
+    return replace(problem, free=tuple(key for key in problem.free if key not in DELAY_KEYS)), found, absent
 
 
 def _better_in_earlier_fit(

@@ -34,6 +34,7 @@ class Segments:
     step_s: Array
     command: Array
     readings: Array  # [position or angle, row]
+    skew_s: float  # by which the angles have been moved to earlier rows
     # One for each segment:
     first: Indices  # its first row
     rows: Indices  # how many it has
@@ -64,7 +65,7 @@ def is_free_swing(log: Log, rig: Rig) -> bool:
     return not np.nan_to_num(log.command).any() and bool(np.ptp(log.position) <= slack)
 
 
-def cut(logs: Sequence[Log], rig: Rig, pole_gravity: float) -> Segments:
+def cut(logs: Sequence[Log], rig: Rig, pole_gravity: float, skew_s: float) -> Segments:
     """Segments of all that is known in the logs, without those in which nothing happens."""
     pieces, start = [], 0
     for index, log in enumerate(logs):
@@ -80,12 +81,24 @@ def cut(logs: Sequence[Log], rig: Rig, pole_gravity: float) -> Segments:
         time=np.concatenate([log.time - log.time[0] for log in logs] + padding),
         step_s=np.concatenate([np.diff(log.time, append=math.inf) for log in logs]).clip(max=LONGEST_STEP_S),
         command=np.nan_to_num(np.concatenate([log.command for log in logs] + padding)),
-        readings=np.concatenate([[log.position, log.angle] for log in logs] + [np.zeros((2, 1))], axis=1),
+        readings=np.concatenate(
+            [[log.position, _angle_later(log, skew_s)] for log in logs] + [np.zeros((2, 1))], axis=1
+        ),
+        skew_s=skew_s,
         first=firsts,
         rows=rows,
         log=source,
         held=pinned.astype(bool),
     )
+
+
+def _angle_later(log: Log, seconds: float) -> Array:
+    """For each row, the angle that is read this much later. Linear interpolation would shrink the swings."""
+    if not seconds:
+        return log.angle
+    from scipy.interpolate import PchipInterpolator  # it is slow to load
+
+    return PchipInterpolator(log.time, log.angle)((log.time + seconds).clip(log.time[0], log.time[-1]))
 
 
 def _row_ranges(log: Log, seconds: float) -> Iterator[tuple[int, int]]:

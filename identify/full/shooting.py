@@ -21,6 +21,9 @@ from upright.sim.rig import Dynamics, Rig
 
 RANGES = {spec.name: spec.metadata["range"] for spec in fields(Dynamics)} | dict.fromkeys(SCALES, (0.1, 10.0))
 RANGES["angle_offset"] = (-1.0, 1.0)  # wider than a rig file's, so that the search does not stick at its edge
+RANGES["angle_delay_s"] = (-0.02, 0.02)  # what the rough fit leaves of the skew
+RANGES["drive_dead_band_skew"] = (-0.95, 0.95)
+RANGES["drive_current_limit"] = (0.1, 3.0)
 MOST_RECOIL_SHARE = 0.98  # of κρ; the equations are singular at 1
 MOST_START_SPEED = 0.95  # of a stepper's limit; at the limit itself, the speed would have no derivative
 LARGEST_ERROR = 1e6  # stands for the error of a prediction that has diverged
@@ -62,6 +65,7 @@ class ShootingProblem:
     free: tuple[str, ...]  # the keys to fit, besides each log's angle offset
     sizes: Mapping[str, float]  # how large each key usually is
     regularised: tuple[str, ...]  # keys with a prior at 0, so that they stay there if the logs say nothing
+    noise: tuple[float, float]  # the standard deviation of the position's noise, and of the angle's
 
     def take(self, which: Any) -> "ShootingProblem":
         return replace(self, segments=self.segments.take(which))
@@ -73,8 +77,9 @@ class ShootingProblem:
 
     @property
     def count_variance(self) -> Array:
-        """For each sensor, the variance of rounding to whole counts."""
-        return np.array([self.rig.position_counts_per_unit, self.rig.angle_counts_per_rad]) ** -2.0 / 12
+        """For each sensor, the variance of its noise and of rounding to whole counts."""
+        rounding = np.array([self.rig.position_counts_per_unit, self.rig.angle_counts_per_rad]) ** -2.0 / 12
+        return rounding + np.square(self.noise)
 
 
 @dataclass(frozen=True)

@@ -53,12 +53,14 @@ class Validation:
     angle_moved_rms: float
 
 
-def standard_errors(problem: ShootingProblem, estimate: ShootingEstimate) -> tuple[dict[str, float], Array]:
+def standard_errors(
+    problem: ShootingProblem, estimate: ShootingEstimate, scatter_only: bool = False
+) -> tuple[dict[str, float], Array]:
     """The standard errors of the free keys, and of the offsets.
 
     Residuals are far from independent, so the scatter comes from a block jackknife: one block of segments is left out
     at a time. That misses an error of the model that is the same in every block. So we add the shift in each
-    coefficient that the unexplained part of the residuals could cause.
+    coefficient that the unexplained part of the residuals could cause, unless asked for the `scatter_only`.
     """
     linear, count = linearise(problem, estimate), len(problem.segments)
     hessian, gradient = linear.total()
@@ -78,6 +80,7 @@ def standard_errors(problem: ShootingProblem, estimate: ShootingEstimate) -> tup
     rounding = np.minimum(linear.mean_squares, problem.count_variance / rows_per_bin[:, None])
     points = np.minimum(problem.segments.rows, BINS).sum()
     residual_variance = (linear.weights * (linear.mean_squares - rounding)).sum() / INDEPENDENT_ERRORS
+    residual_variance *= not scatter_only
     residual_variance += (linear.weights * rounding).sum() / points
 
     variances = jackknife_variances + residual_variance * np.diag(np.linalg.inv(hessian))

@@ -31,6 +31,17 @@ class Windows:
     position: Array
     angle: Array
     command: Array  # the mean over the two steps around each sample
+    log: Log  # that they were taken from,
+    seconds: Array  # and when, from its start
+
+    def shifted(self, *, dead_time_s: float | None = None, skew_s: float | None = None) -> "Windows":
+        """The same windows, with the command that was given `dead_time_s` earlier or the angle read `skew_s` later."""
+        changes, log = {}, self.log
+        if dead_time_s is not None:
+            changes["command"] = derivative(_impulse(log, self.seconds - dead_time_s), self.step_s)
+        if skew_s is not None:
+            changes["angle"] = np.interp(self.seconds + skew_s, log.time - log.time[0], log.angle)
+        return replace(self, **changes)  # type: ignore[arg-type]
 
     @property
     def speed(self) -> Array:
@@ -52,11 +63,8 @@ def known_steps(log: Log) -> NDArray[np.bool_]:
     return known
 
 
-def make_windows(log: Log, least_swing: float = 0.0, delay_s: float = 0.0) -> Windows | None:
-    """Windows in which the pole moves and every command is known, spread over the log. None if there are too few.
-
-    Their command is the one that acts after a delay of `delay_s`.
-    """
+def make_windows(log: Log, least_swing: float = 0.0) -> Windows | None:
+    """Windows in which the pole moves and every command is known, spread over the log. None if there are too few."""
     if len(log.time) < FEWEST_SAMPLES:
         return None
     step_s = max(float(np.median(np.diff(log.time))), SHORTEST_STEP_S)
@@ -80,18 +88,7 @@ def make_windows(log: Log, least_swing: float = 0.0, delay_s: float = 0.0) -> Wi
     grid = grid[:: math.ceil(len(grid) / MOST_WINDOWS)]
 
     position, angle = (np.interp(grid, time, values) for values in (log.position, log.angle))
-    return Windows(step_s, position, angle, command=derivative(_impulse(log, grid - delay_s), step_s))
-
-
-def with_delayed_command(log: Log, delay_s: float) -> Log:
-    """The log with the mean command that acts during each row, if commands take this long to reach the drive."""
-    if not delay_s:
-        return log
-    time = log.time - log.time[0]
-    acting = np.diff(_impulse(log, time - delay_s)) / np.diff(time)
-    rows_back = np.searchsorted(time, time - delay_s, side="right") - 1
-    unknown = np.isnan(log.command) | np.isnan(log.command[rows_back]) | (rows_back < 0)
-    return replace(log, command=np.where(unknown, np.nan, np.append(acting, acting[-1])))
+    return Windows(step_s, position, angle, derivative(_impulse(log, grid), step_s), log, grid)
 
 
 def _impulse(log: Log, seconds: Array) -> Array:

@@ -10,11 +10,12 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from upright.runtime.alignment import Aligner
 from upright.runtime.connection import Connection, Sample
 from upright.sim.delay import CommandDelay
-from upright.sim.equations import Model, PlantState, advance, clip, pole_energy
-from upright.sim.guard import highest_command
-from upright.sim.inverse import command_for, feedforward, one_g
+from upright.sim.equations import Model, PlantState, advance, clip, pole_energy, wrap
+from upright.sim.guard import highest_command, outlook_of
+from upright.sim.inverse import command_for, friction_at, one_g
 from upright.sim.rig import Rig
 
 SPEED_SPAN_S = 0.03  # speeds are differences over this long, as over less they are mostly the rounding to counts
@@ -46,9 +47,17 @@ COASTING_SHARE = 0.2  # of the steps
 SHAKE_G = 0.4
 SHAKE_ROOM = 0.6  # shaking at the pole's frequency then uses this share of the room
 SHAKE_DRIVE = 0.8  # of the drive's gain, which leaves some for the centring
+PUMP_GROWTH_S, HARDEST_PUMPING = 3.0, 2.2  # a pole that is slow to rise is pumped harder, up to this many times
+PUMPING_SPEED, PUMPING_ROOMS = 0.9, 0.65  # but within this share of the top speed, and this many rooms in 1/ω
+STARTING_SWING_RAD = 0.15  # a smaller swing gives too little to follow, and gets full pushes
+TRACKING_RATE, TRACKING_SHARE = 3.0, 0.4  # the feedback's gain is at most this times ω, and this over the reaction time
 CENTRING_FREQUENCY = 0.3  # of ω: slow enough not to disturb the swing
 CENTRING_DAMPING_RATIO = 0.8
 FULL_CALMING_SPIN = 0.7  # of ω; a slower pole is calmed in proportion to its spin, so the command does not chatter
+
+# The widest swing comes near enough to the top to show the angle sensor's error there, and any gap on either side.
+WIDEST_SWING_DEG, ENOUGH_SWING_DEG = 165, 152  # from hanging: the one that is aimed for, and the one that ends it
+EASING_ENERGY = 0.3  # within this much of its aim, the pumping eases off
 
 OnSample = Callable[[Sample], None]
 
@@ -65,8 +74,16 @@ class Moves:
         self.natural_speed = self.omega / model.pole_coupling  # a sudden change of speed by this spins the pole at ω
         self.one_g = one_g(model)
         self._delay = CommandDelay(connection.rig.delay_s)
+        self._aligner, self._limits = Aligner(model), connection.rig.limits()
+        self._planned: dict[int, float] = {}  # the momentum that `_shake` plans for a tick
+        self._most_shake = min(
+            SHAKE_G * self.one_g, SHAKE_ROOM * model.pole_gravity * room, SHAKE_DRIVE * model.drive_gain
+        )
+        self._top_speed = connection.rig.top_speed()
         self._rng = random.Random(0)
-        self._recent = deque([connection.sample], maxlen=math.ceil(SPEED_SPAN_S * connection.rig.rate_hz) + 1)
+        self._recent = deque(
+            [self._aligner.add(connection.sample)], maxlen=math.ceil(SPEED_SPAN_S * connection.rig.rate_hz) + 1
+        )
         self.step(0.0)
 
     def excite_drive(self, strongest: float) -> None:
@@ -79,7 +96,7 @@ class Moves:
         self.random_steps(seconds=1.5, strongest=self._command_for(0.5 * self.one_g), swing_deg=50)
         self.pump(seconds=4.0, swing_deg=65)
         self.random_steps(seconds=2.0, strongest=self._command_for(self.one_g), swing_deg=80)
-        self.settle(seconds=4.0, swing_deg=25)
+        self.settle(seconds=8.0, swing_deg=25)
 
     def excite_briefly(self) -> None:
         """About 3 s that show the drive's gain and the pole's main coefficients, for a rig that should be known."""
@@ -95,7 +112,7 @@ class Moves:
             self.ramps(seconds=6.0)
         self.random_steps(seconds=9.0 if is_dc else 12.0, strongest=self._command_for(0.5 * self.one_g), swing_deg=50)
         self.random_steps(seconds=5.0, strongest=1.0, swing_deg=80)
-        self.pump(seconds=7.0, swing_deg=105)
+        self.swing_near_top(seconds=14.0)
         self.coast(seconds=2.5)
         self.random_steps(seconds=3.0 if is_dc else 6.0, strongest=1.0, swing_deg=95)
         self.settle(seconds=10.0, swing_deg=6)
@@ -144,10 +161,25 @@ class Moves:
 
     def pump(self, seconds: float, swing_deg: float) -> None:
         """Add energy to the pole until it swings to `swing_deg`, for at most this long."""
+        start_s = self.connection.sample.time_s
         for state in self.ticks(seconds):
             if self._pole_energy(state) > _swing_energy(swing_deg):
                 break
-            self._shake(state, -math.copysign(1, state.spin * math.cos(state.angle)))
+            self._shake(state, self._pumping(state, start_s))
+
+    def swing_near_top(self, seconds: float) -> None:
+        """Pump until the pole has been seen high on both sides, for at most this long."""
+        start_s, sides = self.connection.sample.time_s, set()
+        for state in self.ticks(seconds):
+            from_hanging = wrap(self.seen.angle - math.pi)
+            if abs(from_hanging) > math.radians(ENOUGH_SWING_DEG):
+                sides.add(from_hanging > 0)
+            if len(sides) == 2:
+                break
+            lacking = _swing_energy(WIDEST_SWING_DEG) - pole_energy(
+                self.model.pole_gravity, math.cos(state.angle), state.spin
+            )
+            self._shake(state, self._pumping(state, start_s) * clip(lacking / EASING_ENERGY, -1.0, 1.0))
 
     def coast(self, seconds: float) -> None:
         """Let the pole swing freely. A stepper keeps its speed at a command of 0, so it is brought to the centre."""
@@ -171,6 +203,16 @@ class Moves:
         for state in self.ticks(seconds=1.0):
             self.step(self._command_for(-self.omega * state.speed))
 
+    @property
+    def seen(self) -> Sample:
+        """The newest tick, without the sensors' flaws."""
+        return self._recent[-1]
+
+    @property
+    def seen_speed(self) -> float:
+        """From the readings alone, so it is late, but owes nothing to the model."""
+        return state_between(self._recent[0], self._recent[-1]).speed
+
     def ticks(self, seconds: float) -> Iterator[PlantState]:
         """For this long, the state that is predicted for the moment when the next command acts."""
         until_s = self.connection.sample.time_s + seconds
@@ -184,20 +226,44 @@ class Moves:
 
     def step(self, command: float) -> None:
         self._delay.pass_on(self._recent[-1].command, self.connection.rig.period_s)
-        self._recent.append(self.connection.step(command))
+        self._recent.append(self._aligner.add(self.connection.step(command)))
 
     def _shake(self, state: PlantState, share: float) -> None:
-        """Accelerate by this share of the most that is allowed, while a slow PD loop returns to the centre."""
+        """Push by this share of the most that is allowed, while a slow PD loop returns to the centre.
+
+        Both act on the centre of mass. Holding the drive itself against a heavy pole would need an exact model.
+        """
         model, centring = self.model, CENTRING_FREQUENCY * self.omega
-        most = min(SHAKE_G * self.one_g, SHAKE_ROOM * model.pole_gravity * self.room, SHAKE_DRIVE * model.drive_gain)
-        wanted = most * clip(share, -1, 1)
-        wanted -= centring**2 * state.position
-        wanted -= 2 * CENTRING_DAMPING_RATIO * centring * state.speed
-        self.step(feedforward(model, state, wanted, lookahead_s=SPEED_SPAN_S))
+        most = self._most_shake
+        centre_of_mass, momentum, _ = outlook_of(self._limits, state)
+        wanted = most * share
+        wanted -= centring**2 * centre_of_mass
+        wanted -= 2 * CENTRING_DAMPING_RATIO * centring * momentum
+        # Feedback on the momentum that this should have built up makes good what the rough model gets wrong.
+        tick, rig = self.connection.sample.tick, self.connection.rig
+        planned = self._planned.get(tick, momentum)
+        shortfall = clip(planned - momentum, -most / self.omega, most / self.omega) if rig.drive == "dc" else 0.0
+        self._planned = {tick + 1: momentum + shortfall + wanted * rig.period_s}
+        feedback = min(TRACKING_RATE * self.omega, TRACKING_SHARE / self._limits.reaction_s) * shortfall
+        losses = model.drive_damping * momentum + friction_at(model, state.speed + wanted * SPEED_SPAN_S)
+        self.step(command_for(model, wanted + feedback + losses, state.speed))
+
+    def _pumping(self, state: PlantState, start_s: float) -> float:
+        """The share for `_shake` that adds energy to the pole. It grows from `start_s` on."""
+        share = min(1 + (self.connection.sample.time_s - start_s) / PUMP_GROWTH_S, HARDEST_PUMPING)
+        cos = math.cos(state.angle)
+        height = pole_energy(self.model.pole_gravity, cos, state.spin) + 2  # above hanging
+        widest_sin = math.sqrt(min(height, 1.0) * (2 - min(height, 1.0)))
+        if widest_sin < STARTING_SWING_RAD:
+            return -math.copysign(1, state.spin * cos)
+        # The drive's speed follows sinθ. Full pushes would reach its top speed or the guard too early in each swing.
+        fastest = min(PUMPING_SPEED * self._top_speed, PUMPING_ROOMS * self.omega * self.room)
+        speed = min(share * self._most_shake / self.omega, fastest)
+        return -speed / widest_sin * state.spin * cos / self._most_shake
 
     def _calming(self, state: PlantState) -> float:
         """The share for `_shake` that takes energy out of the pole."""
-        return state.spin * math.cos(state.angle) / (FULL_CALMING_SPIN * self.omega)
+        return clip(state.spin * math.cos(state.angle) / (FULL_CALMING_SPIN * self.omega), -1.0, 1.0)
 
     def _command_for(self, force: float) -> float:
         return command_for(self.model, force)
@@ -247,7 +313,7 @@ def room_for(connection: Connection, rig: Rig, breakaway: float, share: float) -
     """
     limits, travel = rig.limits(), rig.usable_travel
     most = min(MOST_ROOM_GROWTH * share, MOST_ROOM)
-    while share < most and highest_command(limits._replace(position=share * travel / 2), 0.0, 0.0) < breakaway:
+    while share < most and highest_command(limits._replace(position=share * travel / 2), 0, 0, 0) < breakaway:
         share = min(ROOM_STEP * share, most)
     return min(limits.position, max(share * travel, abs(connection.sample.position)))
 

@@ -8,6 +8,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 
 from upright.files.errors import BadInput, Failed
 from upright.files.log.schema import Log, log_of_ticks
@@ -35,8 +36,10 @@ from upright.sim.rig import Rig
 TRIAL_ROOM = 0.18  # of the travel; this still fits if the position's counts were given four times too high
 ARM_TRIAL_ROOM = 0.4  # of the pole's equivalent length, at the pivot; wrong position counts do not change this distance
 TRIAL_STRENGTH = 1.5  # times the last pulse's command
+DRIVE_ATTEMPTS = 4  # each is harder by that factor
 OVERSHOOT = 1.15  # times its room, by which a stage may pass the guard's limit
 WHOLE_ROOM = 0.9  # of the travel: about as far as the guard lets a policy go, and short of a stop if centred by eye
+ROUGH_GAIN_ERROR = 0.17  # as a standard error, for the guard: gentle moves do not show a current limit
 NUDGE_S = 5.0  # the longest that the pole is pumped for its zero
 
 # The factor by which the position's counts may be off after each stage. Larger moves measure them better.
@@ -88,23 +91,28 @@ class Stages:
 
     @property
     def _rough_rig(self) -> Rig:
-        return replace(self.rig, dynamics=self._dynamics)
+        gain_error = ROUGH_GAIN_ERROR * self._dynamics.drive_gain
+        return replace(self.rig, dynamics=self._dynamics, uncertainty={"drive_gain": gain_error})
 
     def home(self) -> None:
         confine(self._connection, self._rough_rig, self._breakaway, MOST_ROOM * self.rig.travel)
         self._travel.home()
 
     def measure_drive(self) -> None:
-        strongest = min(TRIAL_STRENGTH * self._pulse_level, 1.0)
-        log = self._trial(lambda moves: moves.excite_drive(strongest), STEP_FACTOR)
-        self._dynamics = rough_dynamics(log, self.rig, self._breakaway)
+        """Steps that are lost in friction, cogging or noise are made again, harder."""
+        for attempt in range(1, DRIVE_ATTEMPTS + 1):
+            strongest = min(TRIAL_STRENGTH**attempt * self._pulse_level, 1.0)
+            log = self._trial(partial(Moves.excite_drive, strongest=strongest), STEP_FACTOR)
+            with suppress(Failed) if attempt < DRIVE_ATTEMPTS else nullcontext():
+                self._dynamics = rough_dynamics(log, self.rig, self._breakaway)
+                return
 
     def swing(self) -> Log:
         """Measure the dynamics again from a wide swing, and take the pole's zero. Returns the log of the swing."""
         log = self._trial(Moves.excite_swing, SWING_FACTOR)
         if true_movement(log, self.rig).likely > SWING_FACTOR:
             # The counts are not certainly wrong, but going on would be dangerous. A second swing decides.
-            log = self._trial(Moves.excite_swing, SWING_FACTOR, standard_errors=0)
+            log = self._trial(Moves.excite_swing, SWING_FACTOR, standard_errors=1.5)
         self._dynamics = rough_dynamics(log, self.rig, self._breakaway)
         take_zero(self._connection, self._nudge)
         return log

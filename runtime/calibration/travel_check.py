@@ -41,6 +41,7 @@ BREAKAWAY_MARGIN = 1.5  # the guard must allow this many breakaway commands
 STICKING_S = 0.1  # without movement, after which the extra push starts to grow
 PUSH_S = 0.8  # in which it grows to twice the breakaway command, and
 PUSH_MARGIN = 0.05  # this much of a full command besides
+KEPT_PUSH = 0.4  # the share of that extra push which stays once the drive moves
 STALL_S = 1.5  # without movement, after which the way counts as blocked
 STILL_COUNTS = 1.5  # a flicker of one count is not movement,
 STILL_SHARE = 0.3  # nor is creeping at less than this share of the walking speed
@@ -48,6 +49,7 @@ STILL_SHARE = 0.3  # nor is creeping at less than this share of the walking spee
 # A stepper counts on at a stop, which shows only as a jolt of the pole.
 LEAST_JOLT_RAD = 0.08  # the swing that a stop must cause, to stand out from the pole's friction and the base's tilt
 JOLT_SHARE = 0.6  # of the walking speed, which the pivot must seem to have lost
+JOLT_NOISES = 4  # with this many standard deviations of the angle's noise on top
 JOLT_PHASE = 0.6  # ω·t; the pole's spin is averaged over this long before and after a jolt
 
 NEAREST_SWITCH = 1 / 8  # of the travel; presses that lie nearer to their middle are all of the same switch
@@ -108,7 +110,7 @@ class TravelCheck:
         limits = rig.limits()._replace(position=distance + GUARD_MARGIN * rig.travel)
         # Near its limit, the guard would hold a strong drive's commands inside a wide dead band.
         speed, needed = _walking_speed(rig), min(BREAKAWAY_MARGIN * breakaway, 1.0)
-        while highest_command(limits, distance, speed) < needed and limits.position < 2 * rig.travel:
+        while highest_command(limits, distance, speed, speed) < needed and limits.position < 2 * rig.travel:
             limits = limits._replace(position=GUARD_STEP * limits.position)
         confine(connection, rig, breakaway, limits.position)
         samples: list[Sample] = []
@@ -162,7 +164,7 @@ class Walk:
     def _leg(self, side: int, distance: float) -> None:
         """Walk towards this side, 1 or -1, until the rig would come to rest at `distance` from the centre."""
         moves, delay_s = self.moves, DELAY_TICKS * self.rig.period_s + self.rig.delay_s
-        self._integral = 0.0
+        self._integral = push = 0.0
         for state in moves.ticks(SPARE_S + SPARE_FACTOR * moves.room / self._slow):
             # The measured position, because the predicted one runs ahead when the drive pushes against a stop.
             position = side * moves.connection.sample.position
@@ -176,7 +178,9 @@ class Walk:
             free_ahead = max(min(self._free[side], distance) - position - reaction_distance, 0.0)
             allowed = min(math.sqrt(self._slow**2 + self._acceleration * free_ahead), KNOWN_WAY_FACTOR * self._slow)
             command = self._speed_control(state, side * allowed)
-            push = self._strongest_push * clip((self._stalled_s() - STICKING_S) / PUSH_S, 0.0, 1.0)
+            last_push, push = push, self._strongest_push * clip((self._stalled_s() - STICKING_S) / PUSH_S, 0.0, 1.0)
+            if push < last_push:  # it has broken free, and will need much of that push to go on
+                self._integral += side * KEPT_PUSH * last_push * moves.model.drive_gain
             moves.step(clip(command + side * push, -1.0, 1.0))
             self._look_for_contact(side)
         raise Failed(DRIVE_NOT_FOLLOWING)
@@ -188,7 +192,7 @@ class Walk:
         self._wanted_speed += ramp * period_s
         error = self._wanted_speed - state.speed
         if self.rig.drive == "dc":  # the model's friction and damping are only rough
-            self._integral += self._bandwidth**2 / 2 * error * period_s
+            self._integral += self._bandwidth**2 / 2 * (self._wanted_speed - self.moves.seen_speed) * period_s
         # The pole's drag is not cancelled. Opposing it by feedback alone calms the swing, even with a delay.
         force = force_for(model._replace(drive_recoil=0.0), state, ramp + self._bandwidth * error + self._integral)
         return command_for(model, force + friction_at(model, self._wanted_speed))
@@ -205,8 +209,8 @@ class Walk:
         if self._stalled_s() > STALL_S:
             raise Blocked("its position stood still")
         # A stepper counts on at an end stop, but the pole is thrown forwards by the speed that the pivot lost.
-        lost_speed = side * self._jolts.lost_speed(self.moves.connection.sample) if self._jolts else 0.0
-        if lost_speed > JOLT_SHARE * self._slow:
+        lost_speed = side * self._jolts.lost_speed(self.moves.seen) if self._jolts else 0.0
+        if self._jolts and lost_speed > JOLT_SHARE * self._slow + JOLT_NOISES * self._jolts.noise:
             raise Blocked("the pole was jolted")
 
 
@@ -221,6 +225,8 @@ class Jolts:
         self._model = model
         ticks = math.ceil(JOLT_PHASE / math.sqrt(model.pole_gravity) / period_s)
         self._history: deque[tuple[float, float]] = deque(maxlen=2 * ticks + 1)  # times, and the angle unaccounted for
+        # The standard deviation that the angle's noise gives `lost_speed`, through a second difference.
+        self.noise = math.sqrt(6) * model.angle_noise / (ticks * period_s) / model.pole_coupling
         self._last: Sample | None = None
         self._momentum = self._expected_angle = 0.0  # both from an arbitrary start, which cancels
 

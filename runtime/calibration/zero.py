@@ -4,20 +4,27 @@ The angle at which the pole rests is not good enough, because friction can hold 
 """
 
 import math
+import statistics
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from upright.files.errors import Failed
-from upright.runtime.calibration.excitation import DELAY_TICKS
+from upright.runtime.calibration.excitation import SPEED_SPAN_S, Moves, perform
 from upright.runtime.connection import Connection
-from upright.sim.equations import PlantState
+from upright.sim.equations import Model
 from upright.sim.inverse import feedforward
+from upright.sim.sensors import corrected_angle
 
 NUDGES_RAD = (math.radians(9), math.radians(20), math.radians(40))  # the swings tried, until one outlasts friction
 NUDGE_ROOM = 0.5  # the share of the guard's room that a nudge may cover
 SLOWEST_POLE = 3.0  # rad/s, assumed until it is measured: a rod of 1.6 m
 PATIENCE_S = 30.0  # for a free swing to show
 NOISE_COUNTS, NOISE_RAD = 2.5, 0.003  # a change of angle within either of these may be the sensor's noise
+NOISE_DEVIATIONS = 7  # added for a sensor with measured noise, whose readings span about this many of its deviations
+SMOOTHING_S = 0.125  # one period of the slowest flexing that is allowed for
 REST_QUARTERS = 1.3  # of a period; at the end of a swing, the pole stands still for less than this
 
 # What counts as a free swing.
@@ -52,38 +59,56 @@ def take_zero(connection: Connection, nudge: Callable[[float], None] | None = No
 def watch_swing(connection: Connection) -> float | None:
     """The angle that the pole swings about, or None if it comes to rest before that is known."""
     rig = connection.rig
-    count_rad = 1 / rig.angle_counts_per_rad
-    noise_rad = max(NOISE_COUNTS * count_rad, NOISE_RAD)
-    quarter_s = math.pi / 2 / (math.sqrt(rig.dynamics.pole_gravity) if rig.dynamics else SLOWEST_POLE)
-    start = moved = connection.catch_up()
-    turns = TurningPoints(start.angle, noise_rad)
+    model = rig.model() if rig.dynamics else None
+    quarter_s = math.pi / 2 / (math.sqrt(model.pole_gravity) if model else SLOWEST_POLE)
+    # A moving average takes out noise and the ringing of a pole that flexes. It leaves a swing's midpoint where it is.
+    ticks = max(round(min(SMOOTHING_S, quarter_s / 2) * rig.rate_hz), 1)
+    start = connection.catch_up()
+    recent = deque([start.angle, *(connection.step().angle for _ in range(ticks - 1))], maxlen=ticks)
+    noise_rad = max(NOISE_COUNTS / rig.angle_counts_per_rad, NOISE_RAD)
+    noise_rad += NOISE_DEVIATIONS * model.angle_noise / math.sqrt(ticks) if model else 0.0
+    moved_s, moved_to = connection.sample.time_s, statistics.fmean(recent)
+    turns = TurningPoints(moved_to, noise_rad, shortest_s=quarter_s if model else 0.0)
     while (sample := connection.step()).time_s < start.time_s + PATIENCE_S:
-        if turns.add(sample.angle) and (hanging := swing_centre(turns.angles)) is not None:
+        recent.append(sample.angle)
+        angle = statistics.fmean(recent)
+        if turns.add(sample.time_s, angle) and (hanging := _hanging_reading(turns.angles, model)) is not None:
             return hanging
-        if abs(sample.angle - moved.angle) > noise_rad:
-            moved = sample
-        elif sample.time_s > moved.time_s + REST_QUARTERS * quarter_s:
-            return swing_centre([*turns.angles, turns.extreme])
+        if abs(angle - moved_to) > noise_rad:
+            moved_s, moved_to = sample.time_s, angle
+        elif sample.time_s > moved_s + REST_QUARTERS * quarter_s:
+            return _hanging_reading([*turns.angles, turns.extreme], model)
     raise Failed(NOT_HANGING)
+
+
+def _hanging_reading(turning_points: Sequence[float], model: Model | None) -> float | None:
+    """The centre of the swing. A magnet's error makes its two sides read differently, which is corrected."""
+    if (centre := swing_centre(turning_points)) is None or model is None:
+        return centre
+    corrected = swing_centre(corrected_angle(model, np.array(turning_points) - centre + math.pi, np).tolist())
+    return None if corrected is None else centre + corrected - math.pi
 
 
 class TurningPoints:
     """The ends of a pole's swings. One counts once the pole has come to it and left it, each by more than the noise."""
 
-    def __init__(self, angle: float, noise_rad: float) -> None:
+    def __init__(self, angle: float, noise_rad: float, shortest_s: float) -> None:
+        """Two that follow each other within `shortest_s` are a vibration, and the count starts again."""
         self.angles: list[float] = []
         self.extreme = angle  # the farthest angle of the swing that is under way
         self._heading = 0.0  # 1 or -1 once the pole has moved
-        self._noise_rad = noise_rad
+        self._noise_rad, self._shortest_s = noise_rad, shortest_s
+        self._turned_s = -math.inf
 
-    def add(self, angle: float) -> bool:
+    def add(self, time_s: float, angle: float) -> bool:
         """Whether this angle shows a new turning point."""
         beyond, heading = angle - self.extreme, self._heading
         if beyond * heading > 0:
             self.extreme = angle
         elif abs(beyond) > self._noise_rad:
             if heading:
-                self.angles.append(self.extreme)
+                is_swing = time_s - self._turned_s > self._shortest_s
+                self.angles, self._turned_s = [*self.angles, self.extreme] if is_swing else [], time_s
             self.extreme, self._heading = angle, math.copysign(1.0, beyond)
             return bool(heading)
         return False
@@ -106,24 +131,22 @@ def swing_centre(turning_points: Sequence[float]) -> float | None:
 def nudge_pole(connection: Connection, swing_rad: float) -> None:
     """Move out and back under the guard, in one period of the pole, which leaves it swinging about this far."""
     rig, model = connection.rig, connection.rig.model()
-    omega, period_s = math.sqrt(model.pole_gravity), rig.period_s
+    omega = math.sqrt(model.pole_gravity)
     # Going out by twice the amplitude and back, along a cosine, sets a pole swinging by π·ρ·amplitude.
     amplitude = min(swing_rad / (math.pi * model.pole_coupling), NUDGE_ROOM * min(rig.limits().position, math.pi) / 2)
     if connection.sample.position > 0:
         amplitude = -amplitude  # towards the centre
-    connection.arm()
-    sample = start = last = connection.sample
-    phase_ahead = omega * DELAY_TICKS * period_s
-    while (phase := omega * (sample.time_s - start.time_s)) + phase_ahead < math.tau:
-        # A PD loop follows the cosine. A speed from two samples is that of half a tick ago.
-        speed, spin = (sample.position - last.position) / period_s, (sample.angle - last.angle) / period_s
-        position_error = start.position + amplitude * (1 - math.cos(phase)) - sample.position
-        speed_error = amplitude * omega * math.sin(phase - omega * period_s / 2) - speed
-        feedback = omega**2 * position_error + omega * speed_error
-        # The feedforward is for the moment when this command acts.
-        planned_speed = amplitude * omega * math.sin(phase + phase_ahead)
-        planned_acceleration = amplitude * omega**2 * math.cos(phase + phase_ahead)
-        state = PlantState(sample.position, planned_speed, sample.angle, spin, sample.command)
-        command = feedforward(model, state, planned_acceleration + feedback, lookahead_s=0.0)
-        last, sample = sample, connection.step(command)
-    connection.disarm()
+    start = connection.sample
+
+    def follow_cosine(moves: Moves) -> None:
+        """A PD loop, on the state that is predicted for the moment when its command acts."""
+        start_s = connection.sample.time_s
+        for state in moves.ticks(math.tau / omega):
+            phase = omega * (connection.sample.time_s - start_s)
+            position_error = start.position + amplitude * (1 - math.cos(phase)) - state.position
+            speed_error = amplitude * omega * math.sin(phase) - state.speed
+            planned = amplitude * omega**2 * math.cos(phase + omega * rig.period_s / 2)
+            acceleration = planned + omega**2 * position_error + omega * speed_error
+            moves.step(feedforward(model, state, acceleration, lookahead_s=SPEED_SPAN_S))
+
+    perform(connection, model, rig.limits().position, follow_cosine)

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from upright.identify.rough.derivatives import derivative, second_derivative
+from upright.runtime.alignment import Aligner
 from upright.runtime.connection import Sample
 from upright.runtime.supervision.residuals import History, Residuals
 from upright.runtime.supervision.stillness import Stillness
@@ -38,6 +39,8 @@ TRIALS_PER_STEP = 4  # the moments tried for the contact or the knock
 class ContactWatch:
     def __init__(self, rig: Rig) -> None:
         self._model, self._stepper, self._history = rig.model(), rig.drive == "stepper", History(rig)
+        self._aligner = Aligner(self._model)
+        self._held_ticks = round(max(self._model.angle_delay_s - self._model.position_delay_s, 0.0) * rig.rate_hz)
         self._count = 1 / rig.position_counts_per_unit
         # By side, the position times the side. A slip ring has no end stops.
         self._farthest = {1: -math.inf, -1: -math.inf} if math.isfinite(rig.travel) else {}
@@ -49,18 +52,18 @@ class ContactWatch:
     def add(self, sample: Sample) -> bool:
         """Take a tick. Returns whether something has stopped the rig."""
         history = self._history
-        history.add(sample)
+        history.add(aligned := self._aligner.add(sample))
         for side, farthest in self._farthest.items():
-            if side * sample.position > max(farthest - self._near, side * self._last_position):
-                self._farthest[side], self._extreme = max(farthest, side * sample.position), (side, sample.tick)
-        self._last_position = sample.position
+            if side * aligned.position > max(farthest - self._near, side * self._last_position):
+                self._farthest[side], self._extreme = max(farthest, side * aligned.position), (side, sample.tick)
+        self._last_position = aligned.position
         if self._position.add(sample.tick, sample.position):
             self._rest_examined = False
         self._angle.add(sample.tick, sample.angle)
         if sample.tick - self._angle.moved_tick >= history.ticks_per_step:
             return False  # a dead angle sensor spoils the residuals, so wait until this one shows that it works
 
-        resting = sample.tick - self._position.moved_tick >= history.ticks_per_step
+        resting = sample.tick - self._position.moved_tick >= history.ticks_per_step + self._held_ticks
         if resting and not (self._stepper or self._rest_examined):
             self._rest_examined = True
             if side := self._heading():

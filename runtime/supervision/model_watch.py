@@ -17,6 +17,7 @@ LONGEST_GAP_TICKS = 5  # the model is run through no more lost ticks than this, 
 
 DRIVE_TOLERANCE = 0.4  # unexplained acceleration, as a share of what the command should give; a low battery is 0.25
 POLE_TOLERANCE = 0.15  # and as a share of gravity's and the drive's pull on the pole; training covers 0.05
+NOISES = 2.5  # standard deviations of the sensors' noise, which are added to both
 LARGEST_EXCESS = 2.0  # of the squared error over its tolerance, so that a hard knock weighs no more than a light one
 PATIENCE_S = 2.0  # by this much, the time out of tolerance must outweigh the time within it; a knock takes 0.3 s
 # A hand on the pole shows only while the drive accelerates. So until the pole is up, time within tolerance counts less.
@@ -29,6 +30,7 @@ GENTLE_COMMANDS = (0.05, 0.5)  # what is added to those, and the most that count
 
 KNOCK = 0.12  # a knock is an unexplained torque of this share of gravity's, about the least that topples a pole
 KNOCK_OVER_PULL = 0.5  # and of this share of the drive's pull, which is more than a wrong model leaves
+KNOCK_NOISES = 5  # and of this many standard deviations of the noise
 
 MOST_LEAN_RAD = math.radians(2.5)  # the trim covers 3°
 LEAN_SETTLING_S = 3.0
@@ -58,6 +60,11 @@ class ModelWatch:
         drag = FRICTION_MARGIN * model.drive_friction + TILT_AND_PLAY_G * one_g(model)
         margin, most = GENTLE_COMMANDS
         self._gentle = min(drag / model.drive_gain + DEAD_BAND_MARGIN * model.drive_dead_band + margin, most)
+        # What the angle's noise alone makes of each equation's error, as a standard deviation.
+        noise = self._beta * model.angle_noise / rig.period_s
+        position_noise = self._beta * model.position_noise / rig.period_s
+        self._pole_noise = math.hypot(noise, model.pole_coupling * position_noise) / model.pole_gravity
+        self._drive_noise = math.hypot(model.drive_recoil * noise, position_noise) / model.drive_gain
         self._state: PlantState | None = None
         self._command = self._lean = 0.0
         self._drive, self._pole = (Evidence(rig.period_s, min(phase, 1.0)) for _ in range(2))
@@ -96,9 +103,11 @@ class ModelWatch:
         drive_error = impulse / period_s / model.drive_gain
         pole_error = (spin_change + model.pole_coupling * cos * speed_change) / period_s / model.pole_gravity
         pull = model.pole_coupling * cos * (predicted.speed - last.speed) / period_s / model.pole_gravity
-        self._drive.add((drive_error / DRIVE_TOLERANCE) ** 2 / (predicted.drive**2 + self._gentle**2))
-        self._pole.add((pole_error / POLE_TOLERANCE) ** 2 / (1 + pull**2), 1.0 if held else FORGETTING_WHILE_DOWN)
-        self.knocked = abs(pole_error) > KNOCK + KNOCK_OVER_PULL * abs(pull)
+        drive_allowed = DRIVE_TOLERANCE**2 * (predicted.drive**2 + self._gentle**2) + (NOISES * self._drive_noise) ** 2
+        pole_allowed = POLE_TOLERANCE**2 * (1 + pull**2) + (NOISES * self._pole_noise) ** 2
+        self._drive.add(drive_error**2 / drive_allowed)
+        self._pole.add(pole_error**2 / pole_allowed, 1.0 if held else FORGETTING_WHILE_DOWN)
+        self.knocked = abs(pole_error) > KNOCK + KNOCK_OVER_PULL * abs(pull) + KNOCK_NOISES * self._pole_noise
 
         # A pole that stays up is vertical on average, whatever its sensor says.
         self._lean = self._lean + (wrap(angle) - self._lean) * period_s / LEAN_SETTLING_S if held else 0.0

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from upright.identify.rough.derivatives import derivative, second_derivative
 from upright.runtime.connection import Sample
 from upright.sim.arrays import Array
-from upright.sim.equations import accelerations, past_dead_band
+from upright.sim.equations import accelerations, motor_force, past_dead_band
 from upright.sim.rig import Rig
 
 STEP_S = 0.02  # differences are taken over about this long, as over less they are mostly the rounding to counts
@@ -78,7 +78,13 @@ class History:
         """The drive's force, integrated twice up to these ticks. Its lag is taken as part of its delay."""
         model, period_s, every_tick = self._model, self._period_s, np.array(self._ticks)
         command = np.take(self._command, every_tick[:-1], mode="wrap")
-        force = model.drive_gain * past_dead_band(command, model.drive_dead_band)
+        drive = past_dead_band(command, model.drive_dead_band, model.drive_dead_band_skew)
+        force = model.drive_gain * drive
+        if model.drive_coasting or math.isfinite(model.drive_current_limit):  # these depend on the speed
+            position = np.take(self._position, every_tick, mode="wrap")
+            acting_ticks = every_tick[:-1] + self._delay_s / period_s
+            speeds = np.nan_to_num(np.interp(acting_ticks, every_tick[:-1], np.diff(position) / period_s))
+            force = np.array([motor_force(model, *each) for each in zip(force, np.abs(drive), speeds, strict=True)])
         speed = np.append(0.0, np.cumsum(force) * period_s)
         distance = np.append(0.0, np.cumsum(speed[1:] + speed[:-1]) * period_s / 2)
         return np.interp(ticks - (model.drive_lag_s + self._delay_s) / period_s, every_tick, distance)

@@ -39,7 +39,7 @@ def mujoco_twin(rig: Rig, state: PlantState) -> MujocoPlant:
         friction=model.drive_friction / model.drive_gain,
         dead_band=model.drive_dead_band,
         lag_s=model.drive_lag_s,
-        delay_s=rig.delay_s,
+        delay_s=model.drive_delay_s,
         cable=model.drive_spring * rig.usable_travel / model.drive_gain,
         pole_damping_per_s=model.pole_damping,
         pole_sticks_rad=model.pole_friction / model.pole_gravity,

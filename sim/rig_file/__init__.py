@@ -10,6 +10,7 @@ from typing import Any
 
 from upright.files.errors import BadInput
 from upright.files.reading import PathLike, read_text
+from upright.sim.equations import FLAWLESS
 from upright.sim.rig import Rig
 from upright.sim.rig_file.checks import checked_rig
 
@@ -52,8 +53,9 @@ def rig_from_table(table: Mapping[str, Any], name: str = "the rig", text: str = 
 def rig_to_table(rig: Rig) -> dict[str, Any]:
     """The whole rig as plain data that is valid JSON, which has no infinity."""
     table = {key: value for key, value in asdict(rig).items() if value and key not in NOT_KEYS}
-    if rig.dynamics and not rig.dynamics.drive_delay_s:  # without the key, release 0.1.0 can run the policy too
-        del table["dynamics"]["drive_delay_s"]
+    if rig.dynamics:  # without the keys of absent flaws, release 0.1.0 can run the policy too
+        for key in FLAWLESS.keys() - rig.dynamics.flaws.keys():
+            del table["dynamics"][key]
     return table | {"travel": rig.travel if math.isfinite(rig.travel) else "inf"}
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from upright.files.errors import BadInput
 from upright.files.validation import checked_field, checked_number, declared_fields, suggestion
 from upright.sim.equations import GRAVITY
-from upright.sim.rig import Dynamics, Rig
+from upright.sim.rig import MAX_DEAD_BAND, Dynamics, Rig
 from upright.sim.rig_file.measures import Measures, coefficients
 
 TABLES = ("dynamics", "uncertainty", "measures")
@@ -87,6 +87,12 @@ def _check_dc_drive(dynamics: Dynamics) -> None:
         raise BadInput("`drive_recoil` times `pole_coupling` must be below 1, as it is for any real masses.")
     if dynamics.drive_friction >= dynamics.drive_gain:
         raise BadInput("`drive_friction` is not below `drive_gain`, so the drive could never move.")
+    if dynamics.drive_friction >= dynamics.drive_current_limit * dynamics.drive_gain:
+        raise BadInput(
+            "`drive_current_limit` leaves no more force than `drive_friction`, so the drive could never move."
+        )
+    if dynamics.drive_dead_band * (1 + abs(dynamics.drive_dead_band_skew)) > MAX_DEAD_BAND:
+        raise BadInput(f"`drive_dead_band_skew` makes the dead band wider than {MAX_DEAD_BAND} in one direction.")
     if abs(dynamics.drive_bias) >= dynamics.drive_gain:
         raise BadInput("`drive_bias` pulls at least as hard as `drive_gain`, so the drive could never hold against it.")
 

@@ -2,23 +2,25 @@
 
 The rigs are stored in blocks of LANES, and a rig's place in its block is its lane. A block is one row of `blocks`. It
 holds the LANES values of the first field, then those of the second, and so on. Every offset is then a constant, so
-LLVM can run a block's rigs side by side in vector registers. If the drive has a delay, the last commands follow the
-fields, newest first.
+LLVM can run a block's rigs side by side in vector registers. The histories that the delays need follow the fields.
 """
 
 from typing import Any, NamedTuple
 
-from numba.cpython.unsafe.tuple import tuple_setitem
-
-from upright.sim.compiled import inlined, kernel
-from upright.sim.equations import Model, PlantState, pole_energy, sin_cos, substep
-from upright.sim.guard import Limits, guard
-from upright.sim.tick import ANGLE_COLUMN, POSITION_COLUMN, ROW, count, push_window, start_window, tick
+from upright.sim.compiled import inlined, kernel, strided_tuple
+from upright.sim.equations import DELAY_KEYS, Model, PlantState, pole_energy, sin_cos, substep
+from upright.sim.guard import Limits, estimate_momentum, estimate_speed, guard, look_ahead, pending_steps
+from upright.sim.history import recent_sums, remember, value_ago
+from upright.sim.sensors import sensed_angle
+from upright.sim.tick import ANGLE_COLUMN, POSITION_COLUMN, ROW, count, push_window, start_window
 from upright.train.tasks.rig.reward import reward
 
 LANES = 32  # a multiple of every vector width, and few enough that a block stays in the processor's first cache
-MEASURED_FIELDS = ("measured_position", "measured_speed", "measured_angle", "command")  # as the board has them
-EPISODE_FIELDS = ("steps", "time_limit", "push_step", "push_spin")  # times are counted in steps
+MEASURED_FIELDS = ("measured_position", "measured_angle", "command")  # as the board reports them
+# The board's estimates, for the moment that the later of the two sensors shows.
+GUARD_FIELDS = ("guard_position", "guard_sin", "guard_speed", "guard_momentum")
+TICK_FIELDS = ("aligned_position", "aligned_angle", "pending_total", "pending_weighted", "pending_newest")
+EPISODE_FIELDS = ("steps", "time_limit", "push_step", "push_spin", "noise_seed")  # times are counted in steps
 LAST_STEP_FIELDS = (
     "wanted",  # the action
     "acting",  # the command that reaches the drive, after any delay
@@ -28,20 +30,41 @@ LAST_STEP_FIELDS = (
     "reward",
     "terminated",
 )
-FIELDS = (*Model._fields, *PlantState._fields, *MEASURED_FIELDS, *EPISODE_FIELDS, *LAST_STEP_FIELDS)
+FIELDS = (
+    *Model._fields,
+    *PlantState._fields,
+    *MEASURED_FIELDS,
+    *GUARD_FIELDS,
+    *TICK_FIELDS,
+    *EPISODE_FIELDS,
+    *LAST_STEP_FIELDS,
+)
 
 # The index of each field.
 MODEL, STATE, MEASURED = (FIELDS.index(names[0]) for names in (Model._fields, PlantState._fields, MEASURED_FIELDS))
 POSITION, SPEED, ANGLE, SPIN, _ = map(FIELDS.index, PlantState._fields)
-MEASURED_POSITION, MEASURED_SPEED, MEASURED_ANGLE, COMMAND = map(FIELDS.index, MEASURED_FIELDS)
-STEPS, TIME_LIMIT, PUSH_STEP, PUSH_SPIN = map(FIELDS.index, EPISODE_FIELDS)
+DRIVE_DELAY, POSITION_DELAY, ANGLE_DELAY = map(FIELDS.index, DELAY_KEYS)
+MEASURED_POSITION, MEASURED_ANGLE, COMMAND = map(FIELDS.index, MEASURED_FIELDS)
+GUARD_POSITION, GUARD_SIN, GUARD_SPEED, GUARD_MOMENTUM = map(FIELDS.index, GUARD_FIELDS)
+ALIGNED_POSITION, ALIGNED_ANGLE, PENDING_TOTAL, PENDING_WEIGHTED, PENDING_NEWEST = map(FIELDS.index, TICK_FIELDS)
+STEPS, TIME_LIMIT, PUSH_STEP, PUSH_SPIN, NOISE_SEED = map(FIELDS.index, EPISODE_FIELDS)
 WANTED, ACTING, CHANGE, GUARDED, EXCESS, REWARD, TERMINATED = map(FIELDS.index, LAST_STEP_FIELDS)
-HISTORY = len(FIELDS)
 
-# numba must know a tuple's length when it compiles, so `gather` fills in a copy of one of these.
+# numba must know a tuple's length when it compiles, so `gather` is given one of these as a pattern.
 BLANK_MODEL = (0.0,) * len(Model._fields)
 BLANK_STATE = (0.0,) * len(PlantState._fields)
 BLANK_MEASURED = (0.0,) * len(MEASURED_FIELDS)
+BLANK_GUARD = (0.0,) * len(GUARD_FIELDS)
+
+# Each rig has its own stream of noise, from a linear congruential generator with the constants of POSIX's drand48.
+NOISE_MULTIPLIER, NOISE_INCREMENT, NOISE_SEEDS = 0x5DEECE66D, 11, 2**48
+
+
+class History(NamedTuple):
+    """The place of one of a block's histories, counted in fields. One that the rig does not need has no rows."""
+
+    first: int
+    rows: int
 
 
 class BatchConstants(NamedTuple):
@@ -54,7 +77,12 @@ class BatchConstants(NamedTuple):
     counts_per_rad: float
     substeps: int  # for each tick
     repeat: int  # ticks for each step
-    delay_ticks: float  # from a command to the drive
+    commands: History  # on their way to the drive
+    positions: History  # the true ones, for a late sensor
+    angles: History
+    readings: History  # of the earlier sensor, which the board delays
+    pending: History  # the guard's memory of its commands
+    flawed_sensors: bool  # they have noise, or an error that repeats at each turn
     reach: float
     lowest_cos: float  # an episode ends when the pole falls past this
     highest_energy: float  # or spins with more than this
@@ -63,26 +91,27 @@ class BatchConstants(NamedTuple):
 @inlined
 def gather(block: Any, lane: int, first: int, values: Any) -> Any:
     """One rig's fields from the index `first` on, as a tuple of the same length as `values`."""
-    for field in range(len(values)):
-        values = tuple_setitem(values, field, block[(first + field) * LANES + lane])
-    return values
+    return strided_tuple(block, first * LANES + lane, LANES, values)
+
+
+@inlined
+def delayed(block: Any, lane: int, history: History, value: float, ticks: float) -> float:
+    """Add a value to one rig's history, and give the value of this many ticks ago."""
+    first = history.first * LANES + lane
+    remember(block, first, LANES, history.rows, value)
+    return value_ago(block, first, LANES, ticks)
 
 
 @kernel
-def delay_command(block: Any, delay_ticks: float) -> None:
-    """Find the command that acts in the coming tick. A delay of part of a tick mixes two commands."""
-    if not delay_ticks:
+def delay_field(block: Any, source: int, target: int, history: History, delay: int, period_s: float) -> None:
+    """Copy one field to another, later by each rig's field `delay`. Part of a tick mixes two values."""
+    if not history.rows:
         for lane in range(LANES):
-            block[ACTING * LANES + lane] = block[COMMAND * LANES + lane]
+            block[target * LANES + lane] = block[source * LANES + lane]
         return
-    whole = int(delay_ticks)
-    newer, older, older_share = HISTORY + whole, HISTORY + whole + 1, delay_ticks - whole
-    for index in range((older + 1) * LANES - 1, (HISTORY + 1) * LANES - 1, -1):
-        block[index] = block[index - LANES]
     for lane in range(LANES):
-        block[HISTORY * LANES + lane] = block[COMMAND * LANES + lane]
-        newer_command, older_command = block[newer * LANES + lane], block[older * LANES + lane]
-        block[ACTING * LANES + lane] = newer_command + older_share * (older_command - newer_command)
+        ticks = min(block[delay * LANES + lane] / period_s, history.rows - 1.001)
+        block[target * LANES + lane] = delayed(block, lane, history, block[source * LANES + lane], ticks)
 
 
 @kernel
@@ -97,29 +126,75 @@ def integrate(block: Any, seconds: float) -> None:
 
 
 @inlined
-def sense(block: Any, lane: int, constants: BatchConstants) -> tuple[float, float]:
-    """One rig's position and angle as its encoders give them."""
-    angle = block[ANGLE * LANES + lane] + Model(*gather(block, lane, MODEL, BLANK_MODEL)).angle_offset
-    return (
-        count(block[POSITION * LANES + lane], constants.counts_per_unit) / constants.counts_per_unit,
-        count(angle, constants.counts_per_rad) / constants.counts_per_rad,
-    )
+def next_noise(block: Any, lane: int) -> float:
+    """A number with mean 0 and variance 1. It is the sum of three uniform ones, so it is nearly normal."""
+    seed = (int(block[NOISE_SEED * LANES + lane]) * NOISE_MULTIPLIER + NOISE_INCREMENT) & (NOISE_SEEDS - 1)
+    block[NOISE_SEED * LANES + lane] = seed
+    return ((seed >> 38) + (seed >> 28 & 1023) + (seed >> 18 & 1023) + 1.5) / 512 - 3
+
+
+@inlined
+def spoil_readings(block: Any, lane: int) -> None:
+    """Add the noise and the angle's repeating error to what one rig's sensors see."""
+    model = Model(*gather(block, lane, MODEL, BLANK_MODEL))
+    angle = sensed_angle(model, block[MEASURED_ANGLE * LANES + lane])
+    block[MEASURED_ANGLE * LANES + lane] = angle + model.angle_noise * next_noise(block, lane)
+    block[MEASURED_POSITION * LANES + lane] += model.position_noise * next_noise(block, lane)
+
+
+@inlined
+def count_readings(block: Any, lane: int, constants: BatchConstants) -> None:
+    """Round what one rig's sensors see to whole counts."""
+    position, angle, _ = gather(block, lane, MEASURED, BLANK_MEASURED)
+    angle += Model(*gather(block, lane, MODEL, BLANK_MODEL)).angle_offset
+    position = count(position, constants.counts_per_unit) / constants.counts_per_unit
+    angle = count(angle, constants.counts_per_rad) / constants.counts_per_rad
+    block[MEASURED_POSITION * LANES + lane] = block[ALIGNED_POSITION * LANES + lane] = position
+    block[MEASURED_ANGLE * LANES + lane] = block[ALIGNED_ANGLE * LANES + lane] = angle
 
 
 @kernel
-def run_tick(block: Any, constants: BatchConstants) -> None:
-    """Do what the board does at a tick: read the encoders, then guard and apply the wanted command."""
+def read_sensors(block: Any, constants: BatchConstants) -> None:
+    period_s, skew_ticks = constants.limits.period_s, constants.limits.skew_ticks
+    delay_field(block, POSITION, MEASURED_POSITION, constants.positions, POSITION_DELAY, period_s)
+    delay_field(block, ANGLE, MEASURED_ANGLE, constants.angles, ANGLE_DELAY, period_s)
+    if constants.flawed_sensors:
+        for lane in range(LANES):
+            spoil_readings(block, lane)
     for lane in range(LANES):
-        position, angle = sense(block, lane, constants)
-        last_position, last_speed, _, last_command = gather(block, lane, MEASURED, BLANK_MEASURED)
+        count_readings(block, lane, constants)
+    if skew_ticks:
+        earlier = (ALIGNED_POSITION if skew_ticks > 0 else ALIGNED_ANGLE) * LANES
+        for lane in range(LANES):
+            block[earlier + lane] = delayed(block, lane, constants.readings, block[earlier + lane], abs(skew_ticks))
+
+
+@kernel
+def apply_command(block: Any, constants: BatchConstants) -> None:
+    """Do what the board does with its readings: update its estimates, then guard and apply the wanted command."""
+    limits, memory = constants.limits, constants.pending
+    for lane in range(LANES):  # the loops over a history stand apart, so that the long one can be vectorised
+        sums = recent_sums(block, memory.first * LANES + lane, LANES, limits.delay_ticks)
+        block[PENDING_TOTAL * LANES + lane], block[PENDING_WEIGHTED * LANES + lane] = sums
+    for lane in range(LANES):
+        last_position, last_sin, speed, momentum = gather(block, lane, GUARD_POSITION, BLANK_GUARD)
+        position, (sin, _) = block[ALIGNED_POSITION * LANES + lane], sin_cos(block[ALIGNED_ANGLE * LANES + lane])
+        speed = estimate_speed(limits, speed, position - last_position)
+        momentum = estimate_momentum(limits, momentum, position - last_position, sin, last_sin)
+        block[GUARD_POSITION * LANES + lane], block[GUARD_SIN * LANES + lane] = position, sin
+        block[GUARD_SPEED * LANES + lane], block[GUARD_MOMENTUM * LANES + lane] = speed, momentum
+
+        pending = block[PENDING_TOTAL * LANES + lane], block[PENDING_WEIGHTED * LANES + lane]
+        outlook = look_ahead(limits, position, sin, speed, momentum, pending)
         wanted = block[WANTED * LANES + lane]
-        speed, command = tick(constants.limits, last_position, last_speed, position, wanted)
-        block[MEASURED_POSITION * LANES + lane], block[MEASURED_SPEED * LANES + lane] = position, speed
-        block[MEASURED_ANGLE * LANES + lane], block[COMMAND * LANES + lane] = angle, command
-        block[CHANGE * LANES + lane] += abs(command - last_command)
+        command = guard(limits, outlook, wanted)
+        block[PENDING_NEWEST * LANES + lane] = pending_steps(limits, outlook.speed, command)
+        block[CHANGE * LANES + lane] += abs(command - block[COMMAND * LANES + lane])
+        block[COMMAND * LANES + lane] = command
         block[GUARDED * LANES + lane] += abs(command - wanted)
-        excess = abs(guard(constants.tight_limits, position, speed, wanted) - wanted)
-        block[EXCESS * LANES + lane] += excess / constants.repeat
+        block[EXCESS * LANES + lane] += abs(guard(constants.tight_limits, outlook, wanted) - wanted) / constants.repeat
+    for lane in range(LANES):
+        remember(block, memory.first * LANES + lane, LANES, memory.rows, block[PENDING_NEWEST * LANES + lane])
 
 
 @kernel
@@ -138,22 +213,45 @@ def score_step(block: Any, constants: BatchConstants) -> None:
         block[TERMINATED * LANES + lane] = crashed | fallen | spinning
 
 
+@inlined
+def fill_history(block: Any, lane: int, history: History, newest: float, change: float) -> None:
+    """Fill one rig's history with a value that has grown by `change` at each tick."""
+    for row in range(history.rows):
+        block[(history.first + row) * LANES + lane] = newest - row * change
+
+
 @kernel
 def restart(blocks: Any, windows: Any, rig: int, start: Any, constants: BatchConstants) -> None:
-    """Begin an episode on one rig. Its window is filled as if it had been moving at the speeds of `start`."""
-    block, lane = blocks[rig // LANES], rig % LANES
+    """Begin an episode on one rig. Its past is filled in as if it had been moving at the speeds of `start`."""
+    block, lane, limits = blocks[rig // LANES], rig % LANES, constants.limits
     for field in range(len(start)):
         block[field * LANES + lane] = start[field]
-    for field in range(HISTORY, len(block) // LANES):
-        block[field * LANES + lane] = 0.0
-    position, angle = sense(block, lane, constants)
-    block[MEASURED_POSITION * LANES + lane], block[MEASURED_ANGLE * LANES + lane] = position, angle
+    speed, spin = start[SPEED], start[SPIN]
+    fill_history(block, lane, constants.commands, 0.0, 0.0)
+    fill_history(block, lane, constants.pending, 0.0, 0.0)
+    fill_history(block, lane, constants.positions, start[POSITION], speed * limits.period_s)
+    fill_history(block, lane, constants.angles, start[ANGLE], spin * limits.period_s)
+    block[MEASURED_POSITION * LANES + lane] = start[POSITION] - speed * start[POSITION_DELAY]
+    block[MEASURED_ANGLE * LANES + lane] = start[ANGLE] - spin * start[ANGLE_DELAY]
+    if constants.flawed_sensors:
+        spoil_readings(block, lane)
+    count_readings(block, lane, constants)
+    position, angle, _ = gather(block, lane, MEASURED, BLANK_MEASURED)
+
+    earlier, its_speed = (position, speed) if limits.skew_ticks > 0 else (angle, spin)
+    fill_history(block, lane, constants.readings, earlier, its_speed * limits.period_s)
+    skew_s = limits.skew_ticks * limits.period_s
+    sin, cos = sin_cos(angle + spin * min(skew_s, 0.0))
+    block[GUARD_POSITION * LANES + lane], block[GUARD_SIN * LANES + lane] = position - speed * max(skew_s, 0.0), sin
+    block[GUARD_SPEED * LANES + lane] = speed
+    block[GUARD_MOMENTUM * LANES + lane] = speed * (1 + limits.swing_inertia * sin * sin) + limits.recoil * spin * cos
+
     start_window(windows[rig], position, angle, 0.0)
     rows = windows.shape[1] // ROW
     for row in range(rows):
-        seconds_ago = (rows - 1 - row) * constants.limits.period_s
-        windows[rig, ROW * row + POSITION_COLUMN] -= seconds_ago * start[SPEED]
-        windows[rig, ROW * row + ANGLE_COLUMN] -= seconds_ago * start[SPIN]
+        seconds_ago = (rows - 1 - row) * limits.period_s
+        windows[rig, ROW * row + POSITION_COLUMN] -= seconds_ago * speed
+        windows[rig, ROW * row + ANGLE_COLUMN] -= seconds_ago * spin
 
 
 @kernel
@@ -182,12 +280,13 @@ def step(
             if block[STEPS * LANES + lane] == block[PUSH_STEP * LANES + lane]:
                 block[SPIN * LANES + lane] += block[PUSH_SPIN * LANES + lane]
         for _ in range(constants.repeat):
-            delay_command(block, constants.delay_ticks)
+            delay_field(block, COMMAND, ACTING, constants.commands, DRIVE_DELAY, constants.limits.period_s)
             for _ in range(constants.substeps):
                 integrate(block, constants.limits.period_s / constants.substeps)
-            run_tick(block, constants)
+            read_sensors(block, constants)
+            apply_command(block, constants)
             for lane in range(used):
-                position, _, angle, command = gather(block, lane, MEASURED, BLANK_MEASURED)
+                position, angle, command = gather(block, lane, MEASURED, BLANK_MEASURED)
                 push_window(windows[first + lane], position, angle, command)
         score_step(block, constants)
         for lane in range(used):

@@ -6,12 +6,15 @@ from collections.abc import Callable
 import numpy as np
 
 from upright.sim.arrays import Array
-from upright.sim.equations import Model, PlantState, substeps
+from upright.sim.equations import DELAY_KEYS, Model, PlantState, substeps
+from upright.sim.guard import Limits
+from upright.sim.history import history_rows
 from upright.sim.rig import Rig
 from upright.sim.scores import FALLEN_RAD
+from upright.sim.sensors import SENSOR_KEYS
 from upright.sim.tick import ROW
 from upright.train.tasks.rig import kernels
-from upright.train.tasks.rig.kernels import FIELDS, LANES, BatchConstants
+from upright.train.tasks.rig.kernels import FIELDS, LANES, BatchConstants, History
 from upright.train.tasks.rig.scales import scales_of
 from upright.train.tasks.rig.starts import training_starts
 from upright.train.tasks.task import Step
@@ -22,7 +25,7 @@ LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3
 
 # The reward charges for what a tighter guard would cut, so that a trained policy keeps clear of the real one.
 # These are the tighter guard's limits, as shares of the real ones.
-TIGHT_POSITION, TIGHT_SPEED, TIGHT_BRAKING = 0.85, 0.9, 0.65
+TIGHT_POSITION, TIGHT_SPEED, TIGHT_BRAKING = 0.9, 0.9, 0.8
 
 MAX_ENERGY = 4.0  # an episode ends here: the pole spins with three times the energy that a swing-up adds
 STARTS_PER_RIG = 16  # drawn at a time, so that a rig seldom meets the same episode twice
@@ -53,7 +56,7 @@ class PendulumTask:
         self.next_start = 0
         self.constants = _batch_constants(rig, task, starts, repeat)
         # The spare lanes of the last block are simulated too, so they also need a valid rig.
-        history = np.zeros(int(self.constants.delay_ticks) + 2 if rig.delay_s else 0)
+        history = np.zeros(sum(self.constants.pending) - len(FIELDS))  # the guard's history comes last
         self.blocks = np.tile(np.repeat(np.append(starts[0], history), LANES), (math.ceil(size / LANES), 1))
         self.obs = np.zeros((size, window, ROW), np.float32)
         self.guarded = np.zeros(size, bool)  # whether the guard changed the last command
@@ -113,11 +116,28 @@ def _batch_constants(rig: Rig, task: str, starts: Array, repeat: int) -> BatchCo
         counts_per_rad=rig.angle_counts_per_rad,
         substeps=substeps(fastest, rig.period_s),
         repeat=repeat,
-        delay_ticks=rig.delay_s * rig.rate_hz,
+        **_histories(largest, limits),
+        flawed_sensors=any(np.any(starts[:, FIELDS.index(key)]) for key in SENSOR_KEYS if key not in DELAY_KEYS),
         reach=scales_of(rig).reach,
         lowest_cos=math.cos(FALLEN_RAD) if task == "balance" else -math.inf,
         highest_energy=MAX_ENERGY,
     )
+
+
+def _histories(largest: Model, limits: Limits) -> dict[str, History]:
+    """The histories of `BatchConstants`, one after another, for the longest delays of a batch."""
+    ticks = {
+        "commands": largest.drive_delay_s / limits.period_s,
+        "positions": largest.position_delay_s / limits.period_s,
+        "angles": largest.angle_delay_s / limits.period_s,
+        "readings": abs(limits.skew_ticks),
+        "pending": limits.delay_ticks,
+    }
+    histories, first = {}, len(FIELDS)
+    for name, its_ticks in ticks.items():
+        histories[name] = History(first, history_rows(its_ticks) if its_ticks else 0)
+        first += histories[name].rows
+    return histories
 
 
 def training_task(

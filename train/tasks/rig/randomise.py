@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from upright.sim.arrays import Array
-from upright.sim.equations import Model
-from upright.sim.rig import MAIN_COEFFICIENTS, Rig
+from upright.sim.equations import DELAY_KEYS, FLAWLESS, Model
+from upright.sim.rig import MAIN_COEFFICIENTS, MAX_DEAD_BAND, Rig
+from upright.sim.sensors import MAGNET_KEYS
 
 # A coefficient's spread is how far it varies to either side.
 STANDARD_ERRORS = 3  # the spread of a coefficient that has a stated uncertainty
@@ -24,6 +25,21 @@ LEAST_LAG_SPREAD_S = 0.003
 TILT_RAD = math.radians(0.5)  # of a track that was levelled by eye
 ANGLE_OFFSET_RAD = math.radians(2)  # dry friction can leave a hanging pole 1.5° off its zero
 
+# A flaw varies only on a rig that has it. For each, the least spread as a share of its value, and in absolute terms.
+FLAW_SPREADS = {
+    "drive_current_limit": (DRIVE_FLOOR, 0.0),
+    "drive_coasting": (DRIVE_FLOOR, 0.0),
+    "drive_dead_band_skew": (0.0, 0.05),
+    "pole_drag": (LOOSE_FLOOR, 0.0),
+    **dict.fromkeys(DELAY_KEYS, (0.0, 0.002)),
+    **dict.fromkeys(("position_noise", "angle_noise"), (0.2, 0.0)),
+    **dict.fromkeys(MAGNET_KEYS, (0.0, math.radians(0.1))),
+    "angle_gap": (0.03, 0.0),
+    "angle_gap_centre": (0.0, math.radians(1)),
+}
+# At the top, an error in a magnet's terms is an offset, which ANGLE_OFFSET_RAD and the run's trim already allow for.
+MOST_MAGNET_SPREAD_RAD = math.radians(0.25)
+
 # Half of the training rigs crowd towards the edges of the spreads, since a policy fails there first.
 EDGE_WIDENING = 1.15  # so that the edges of the acceptance test lie inside what was trained on
 EDGE_POWER = 0.4  # below 1, which moves a uniform draw outwards
@@ -32,8 +48,8 @@ USUAL_OFFSET_SHARE = 0.3
 
 # However uncertain the fit, a drawn rig stays physically possible.
 MAX_SHRINKAGE = 3  # a main coefficient never falls below its value divided by this
-SIGNED = ("drive_bias", "drive_spring", "angle_offset")  # no other coefficient can be negative
-MAX_DEAD_BAND = 0.9  # at 1 no command would do anything
+# No other coefficient can be negative.
+SIGNED = ("drive_bias", "drive_spring", "drive_dead_band_skew", "angle_offset", "angle_gap_centre", *MAGNET_KEYS)
 
 
 def spreads(rig: Rig) -> Model:
@@ -49,6 +65,12 @@ def spreads(rig: Rig) -> Model:
         """A stepper moves exactly as it is told, so these coefficients vary only for a DC motor."""
         return spread(key, floor, least) if rig.drive == "dc" else 0.0
 
+    def flaw_spread(key: str, floor: float, least: float) -> float:
+        if (value := getattr(model, key)) == FLAWLESS[key]:
+            return 0.0
+        stated = STANDARD_ERRORS * rig.uncertainty.get(key, 0.0)
+        return max(min(stated, MOST_MAGNET_SPREAD_RAD) if key in MAGNET_KEYS else stated, floor * abs(value), least)
+
     return Model(
         drive_gain=dc_spread("drive_gain", DRIVE_FLOOR),
         drive_damping=dc_spread("drive_damping", DRIVE_FLOOR),
@@ -63,6 +85,7 @@ def spreads(rig: Rig) -> Model:
         drive_bias=dc_spread("drive_bias", LOOSE_FLOOR, TILT_RAD * model.pole_gravity / model.pole_coupling),
         drive_spring=dc_spread("drive_spring", LOOSE_FLOOR),
         angle_offset=ANGLE_OFFSET_RAD,
+        **{key: flaw_spread(key, *floors) for key, floors in FLAW_SPREADS.items()},
         rotary=0.0,
         max_speed=0.0,
     )
@@ -92,9 +115,11 @@ def _keep_physical(models: Array, nominal: Model) -> None:
     """Clip the drawn coefficients in place."""
     rows = dict(zip(Model._fields, models, strict=True))
     for key, values in rows.items():
-        if key in MAIN_COEFFICIENTS:
+        if key in (*MAIN_COEFFICIENTS, "drive_current_limit"):
             values[:] = values.clip(min=getattr(nominal, key) / MAX_SHRINKAGE)
         elif key not in SIGNED:
             values[:] = values.clip(min=0)
-    rows["drive_dead_band"][:] = rows["drive_dead_band"].clip(max=MAX_DEAD_BAND)
+    rows["drive_coasting"][:] = rows["drive_coasting"].clip(max=1)
+    rows["drive_dead_band_skew"][:] = skew = rows["drive_dead_band_skew"].clip(-1, 1)
+    rows["drive_dead_band"][:] = rows["drive_dead_band"].clip(max=MAX_DEAD_BAND / (1 + np.abs(skew)))
     rows["drive_recoil"][:] = rows["drive_recoil"].clip(max=highest_pole_share(nominal) / rows["pole_coupling"])

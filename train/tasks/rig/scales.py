@@ -21,6 +21,9 @@ CATCH_REACH_SHARE = 0.15  # of the reach, since the drive must also brake and co
 # rate to the power 2/3 keeps that noise the same.
 WINDOW_TICKS = 8  # at a rate of one tick for each decision
 WINDOW_POWER = 2 / 3
+# It grows with a sensor's noise by the same power, until its oldest rows say little about an unstable pole.
+USUAL_NOISE_RAD = 0.001  # of rounding to the counts of a usual encoder
+LONGEST_WINDOW_RAD, MAX_NOISY_WINDOW = 2.0, 48
 MIN_WINDOW = 5  # fewer ticks leave too little to smooth
 MAX_WINDOW = 64  # bounds the cost of the observer
 
@@ -50,7 +53,8 @@ def scales_of(rig: Rig) -> Scales:
     free_running_speed = force / model.drive_damping if model.drive_damping else math.inf
     top_speed = min(model.max_speed, limits.speed, free_running_speed)
     reach = min(limits.position, MAX_REACH * length)
-    strength = force / (omega**2 * length)
+    most_force = min(model.drive_current_limit, 1.0) * model.drive_gain - model.drive_friction
+    strength = most_force / (omega**2 * length)
     catchable_lean = min(
         MAX_CATCHABLE_RAD,
         CATCH_DRIVE_SHARE * strength,
@@ -59,7 +63,10 @@ def scales_of(rig: Rig) -> Scales:
     )
     ticks_per_decision = DECISION_RAD * rig.rate_hz / omega
     window = round(WINDOW_TICKS * ticks_per_decision**WINDOW_POWER)
-    waiting_commands = math.ceil(rig.delay_s * rig.rate_hz)  # sent, but not yet at the drive
+    noise_rad = math.hypot(model.angle_noise, model.position_noise / length)
+    for_noise = min(window * (noise_rad / USUAL_NOISE_RAD) ** WINDOW_POWER, LONGEST_WINDOW_RAD * rig.rate_hz / omega)
+    window = max(window, min(round(for_noise), MAX_NOISY_WINDOW))
+    waiting_commands = math.ceil(rig.delay_s * rig.rate_hz)  # sent, but not yet seen by both sensors
     return Scales(
         omega=omega,
         length=length,

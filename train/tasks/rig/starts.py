@@ -6,7 +6,7 @@ import numpy as np
 
 from upright.sim.arrays import Array
 from upright.sim.rig import Rig
-from upright.train.tasks.rig.kernels import FIELDS, MEASURED_SPEED, SPEED
+from upright.train.tasks.rig.kernels import FIELDS, NOISE_SEED, NOISE_SEEDS
 from upright.train.tasks.rig.randomise import draw_models
 from upright.train.tasks.rig.scales import scales_of
 
@@ -35,7 +35,7 @@ def starts_from(models: Array, **fields: Array | float) -> Array:
     starts[:, : len(models)] = models.T
     for name, values in fields.items():
         starts[:, FIELDS.index(name)] = values
-    starts[:, MEASURED_SPEED] = starts[:, SPEED]
+    starts[:, NOISE_SEED] = np.random.default_rng(0).integers(NOISE_SEEDS, size=len(starts))
     return starts
 
 
