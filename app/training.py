@@ -4,7 +4,8 @@ import signal
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, fields, replace
+from copy import deepcopy
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ from upright.files.reading import PathLike
 from upright.runtime.host.priority import on_signals
 from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
+from upright.sim.scores import is_worth_a_trial
 from upright.train.checkpoint import checkpoint_bytes, load_checkpoint, read_checkpoint
+from upright.train.experiments import find_cause
 from upright.train.methods import load_method
-from upright.train.problems.problem import Problem, Verdict
+from upright.train.problems.problem import Problem, Run, Verdict
 from upright.train.problems.rig_problem import RigProblem
 from upright.train.tasks.rig.feasibility import check_feasible
 from upright.train.tasks.rig.pendulum import Reward
@@ -27,6 +30,11 @@ from upright.train.tasks.task import harmless_id
 from upright.train.trainer import Progress, Record, Trainer, new_record, repeatable
 
 TRAIN_LONGER = "training may need longer, or another start: raise `round_steps` with --set, or give another --seed"
+# With the default settings, a rig's training goes on after this many rounds only while it is getting somewhere.
+LEAST_ROUNDS = 2
+NEARLY_PASSED = 0.9  # it is, if it succeeds on this share of the rigs,
+PROGRESS = 2 / 3  # or if the last round left at most this share of the failures
+SAME_SHARE = 0.02  # for a trial, a later round is preferred unless it holds the pole on this share fewer of the rigs
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,8 @@ def train_policy(
     settings: Mapping[str, Any] | None = None,
     reward: Reward | None = None,
     resume: bool = False,
+    start_from: PathLike | None = None,
+    for_trial: bool = False,
     on_progress: Callable[[Progress], None] | None = None,
     on_message: Callable[[str], None] | None = None,
 ) -> Trained:
@@ -79,6 +89,8 @@ def train_policy(
     environment's pass threshold. With `steps`, train for that long and keep the file, passed or not.
 
     An interrupted or failed training leaves an unfinished checkpoint. The same call with `resume` goes on from it.
+    `start_from` names a checkpoint whose weights to start with, as after a new fit of the same rig. With `for_trial`, a
+    rig's policy that has missed the pass threshold for two rounds is written too, for `auto` to try on the rig.
     `on_message` is given each of the result's `notes` as soon as it is known.
     """
     started = time.perf_counter()
@@ -89,16 +101,20 @@ def train_policy(
     record = replace(new_record(problem, algo, policy, seed, settings or {}), target=target)
     if steps is not None and steps < 1:
         raise BadInput(f"The number of steps must be positive, not {steps}.")
+    if for_trial and problem.task != "swing-up":
+        raise BadInput("--for-trial is for a rig's swing-up, which is what `upright auto` tries.")
     with claim_policy(output) as write_pair, claim({unfinished: CHECKPOINT}) as unfinished_output, repeatable(seed):
         if problem.rig and steps is None:
             check_feasible(problem.rig, problem.task)
         trainer = _resumed(unfinished, problem, record) if resume else Trainer(problem, record)
+        if start_from is not None and not resume:
+            trainer.take_weights(_source_of_weights(start_from, problem))
         trainer.accelerator.on_note = on_message
         resumed_from = [unfinished] if resume else []
         try:
             with _ending_as_ctrl_c():
                 if steps is None:
-                    data, verdict = _train_until_passed(trainer, report)
+                    data, verdict = _train_until_passed(trainer, report, for_trial)
                 else:
                     data, verdict = train_for(trainer, steps, report)
             kept = write_pair(data, checkpoint_bytes(trainer))
@@ -147,6 +163,15 @@ def export_policy(
         # The checkpoint beside the output stays only if it is the one that was exported.
         kept = write_pair(data, source if holds(checkpoint_beside(output), source) else None)
     return _result(output, Path(checkpoint), verdict, trainer, started, kept)
+
+
+def explain_failure(checkpoint: PathLike, on_progress: Callable[[Progress], None] | None = None) -> str:
+    """What experiments in simulation show about the rig of a policy that has not passed."""
+    with repeatable(0):
+        trainer = load_checkpoint(
+            checkpoint, lambda rig, task, _: make_problem(rig, task if rig else harmless_id(task, checkpoint))
+        )
+        return find_cause(trainer, on_progress or (lambda _: None))
 
 
 def list_settings(
@@ -200,24 +225,61 @@ def _resumed(path: Path, problem: Problem, record: Record) -> Trainer:
     return trainer
 
 
+def _source_of_weights(checkpoint: PathLike, problem: Problem) -> Trainer:
+    def its_problem(rig: Rig | None, task: str, _: float | None) -> Problem:
+        if rig and problem.rig:
+            return make_problem(rig, task)
+        if task != problem.task:
+            raise BadInput(f"{checkpoint} was trained on {task}, so its weights do not suit {problem.task}.")
+        return problem
+
+    return load_checkpoint(checkpoint, its_problem)
+
+
 def _fixed_choices(record: Record) -> tuple[Any, ...]:
     """What a resumed training cannot change."""
     settings = record.settings
     return record.algo, record.policy, record.seed, tuple(settings["hidden"]), settings["bins"], settings["temperature"]
 
 
-def _train_until_passed(trainer: Trainer, report: Callable[[Progress], None]) -> tuple[bytes, Verdict]:
-    for _ in trainer.candidates(report):
+def _train_until_passed(trainer: Trainer, report: Callable[[Progress], None], for_trial: bool) -> tuple[bytes, Verdict]:
+    problem = trainer.problem
+    has_own_reward = isinstance(problem, RigProblem) and problem.reward
+    is_default = bool(problem.rig) and not has_own_reward and not any(_causes_in_the_method(trainer))
+    best: tuple[float, Run] | None = None  # the share of rigs held, and the networks that held them
+
+    def is_enough(verdicts: list[Verdict]) -> bool:
+        nonlocal best
+        if for_trial:
+            held = 1 - verdicts[-1].score.not_held / verdicts[-1].score.rigs
+            if best is None or held > best[0] - SAME_SHARE:
+                best = (
+                    held,
+                    replace(trainer.run, policy=deepcopy(trainer.run.policy), critic=deepcopy(trainer.run.critic)),
+                )
+        if len(verdicts) < LEAST_ROUNDS or not (is_default or for_trial):
+            return False
+        before, now = (1 - verdict.score.success for verdict in verdicts[-2:])
+        return for_trial or (now > 1 - NEARLY_PASSED and now > PROGRESS * before)
+
+    for _ in trainer.candidates(report, is_enough):
         report(Progress("checking", 1.0, *trainer.record.curve[-1]))
-        data, verdict = export_checked(trainer, trainer.problem.action)
+        data, verdict = export_checked(trainer, problem.action)
         if trainer.accepts(verdict):
             return data, verdict
     if trainer.verdict is None:
         raise BadInput("That training has used all its rounds: add --set rounds=N, with a higher N, to go on.")
+    if best:
+        trainer.run = best[1]
+        data, verdict = export_checked(trainer, problem.action)
+        if is_worth_a_trial(asdict(verdict.score)):
+            return data, verdict
+    failure = f"No policy passed in {trainer.record.steps:,} steps: the last one {trainer.verdict.summary}."
+    if is_default:
+        raise Failed(f"{failure} {find_cause(trainer, report)}")
     causes = [*_causes_in_the_method(trainer), *trainer.problem.possible_causes(trainer.verdict), TRAIN_LONGER]
     raise Failed(
-        f"No policy passed in {trainer.record.steps:,} steps: the last one {trainer.verdict.summary}. "
-        "That does not show the cause. Possible causes: "
+        f"{failure} That does not show the cause. Possible causes: "
         + "; ".join(f"({number}) {cause}" for number, cause in enumerate(causes, 1))
         + "."
     )

@@ -18,7 +18,8 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks.random_rigs import DrawnRig, draw_rigs
-from upright.commands.auto import FITTED, STEP_FILES, run_auto
+from upright.commands.auto import run_auto
+from upright.commands.auto.folder import FITTED, STEP_FILES
 from upright.files.errors import UprightError
 from upright.files.log.schema import log_of_ticks
 from upright.firmware_bridge.protocol import Mode, State
@@ -26,11 +27,10 @@ from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.runtime.calibration.preparing import get_permission, prepare
 from upright.runtime.host.ports import connect
 from upright.sim.rig_file import load_rig
-from upright.sim.scores import RunScore, score_run
+from upright.sim.scores import HOLD_S, SWING_UP_S, RunScore, score_run
 from upright.sim.tick import ROW, push_window, start_window
 from upright.train.classical import energy_swing_up
 
-UP_WITHIN_S, HELD_FOR_S = 10.0, 60.0
 IDLE_S = 20.0  # the rig's clock stands still while the host computes, so it is run on by this much
 HEADINGS = ("succeeded", "end stops", "swing-up, s", "RMS, °", "command change", "log to policy, s")  # of `figures`
 
@@ -45,11 +45,12 @@ class Outcome:
     trouble: str = ""
     computing_s: float = math.nan
     to_balance_s: float = math.nan  # from plugging in: the rig's time and the computing
+    trials: int = 0
 
     @property
     def succeeded(self) -> bool:
         score = self.score
-        in_time = score and score.swing_up_s is not None and score.swing_up_s <= UP_WITHIN_S
+        in_time = score and score.swing_up_s is not None and score.swing_up_s <= SWING_UP_S
         return bool(in_time) and not (self.trouble or self.touched_end_stop)
 
     @property
@@ -65,11 +66,13 @@ class Outcome:
 def try_auto(drawn: DrawnRig, folder: Path) -> Outcome:
     link = drawn.link()
     idled_s = last_armed_s = 0.0
+    said: list[str] = []
 
-    def idle_once(_: object) -> None:
+    def idle_while_training(message: str) -> None:
         nonlocal idled_s
-        if not idled_s:
-            idled_s = IDLE_S
+        said.append(message)
+        if message.startswith("Training"):
+            idled_s += IDLE_S
             link.sleep(IDLE_S)
 
     def note_armed(state: State) -> None:
@@ -82,15 +85,18 @@ def try_auto(drawn: DrawnRig, folder: Path) -> Outcome:
         (folder / name).unlink(missing_ok=True)
     try:
         result = run_auto(
-            drawn.bare, folder, port=link, seconds=UP_WITHIN_S + HELD_FOR_S, confirm=_agree, on_progress=idle_once
+            drawn.bare, folder, port=link, seconds=SWING_UP_S + HOLD_S, confirm=_agree, on_message=idle_while_training
         )
     except UprightError as error:
         return Outcome(_touched(link), trouble=str(error))
+    finally:
+        if folder.exists():
+            (folder / "messages.txt").write_text("\n".join(said), encoding="utf-8")
     assert result.run
     score, to_balance_s = result.run.score, math.nan
     if score.held_s is not None and "calibrate" in result.steps:  # a reused log would hide the calibration's time
         to_balance_s = last_armed_s - score.held_s - idled_s + result.computing_s
-    return Outcome(_touched(link), score, result.run.advice, result.computing_s, to_balance_s)
+    return Outcome(_touched(link), score, result.run.advice, result.computing_s, to_balance_s, len(result.trials))
 
 
 def try_baseline(drawn: DrawnRig, folder: Path) -> Outcome:
@@ -105,7 +111,7 @@ def try_baseline(drawn: DrawnRig, folder: Path) -> Outcome:
             connection.arm()
             samples = [connection.sample]
             start_window(window := obs.reshape(-1).data, *samples[0][1:4])
-            while samples[-1].time_s - samples[0].time_s < UP_WITHIN_S + HELD_FOR_S:
+            while samples[-1].time_s - samples[0].time_s < SWING_UP_S + HOLD_S:
                 samples.append(connection.step(float(baseline(obs)[0])))
                 push_window(window, *samples[-1][1:4])
     except UprightError as error:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from upright.files.errors import BadInput
-from upright.runtime.policy_file import BLANK_CHECKSUM, FORMAT, METADATA_KEY, seal
+from upright.runtime.policy_file import BLANK_CHECKSUM, FORMAT, METADATA_KEY, TRIAL_BYTES, seal
 from upright.sim.arrays import Array
 from upright.sim.rig import Rig
 from upright.sim.rig_file import rig_to_table
@@ -90,5 +90,8 @@ def serialise(
     """The bytes of the policy file: the graph, with its metadata and checksum."""
     metadata = {"format": FORMAT, "checksum": BLANK_CHECKSUM, "task": task, "rig": rig and rig_to_table(rig)}
     metadata |= {"action": action, "training": training, "score": score}
-    onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(metadata, separators=(",", ":"), allow_nan=False)})
+    text = json.dumps(metadata, separators=(",", ":"), allow_nan=False)
+    if rig:  # `with_trial` fills this in
+        text = text.removesuffix("}") + ',"trial":' + "{}".ljust(TRIAL_BYTES) + "}"
+    onnx.helper.set_model_props(model, {METADATA_KEY: text})
     return seal(model.SerializeToString())

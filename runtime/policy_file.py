@@ -4,6 +4,7 @@ import json
 import os
 import re
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,13 +28,16 @@ LARGEST_FILE_MB = 64
 FATAL_ONLY = 4  # of onnxruntime's log levels
 BLANK_CHECKSUM = "00000000"
 _CHECKSUM = re.compile(rb'"checksum": ?"([0-9a-f]{8})"')
+TRIAL_BYTES = 160  # a rig's policy has this much room in its metadata for the record of a trial
+HELD_OUTCOMES = ("balanced", "unsteady")  # of a trial
+_TRIAL = re.compile(rb'"trial":(\{[ -~]{%d})' % (TRIAL_BYTES - 1))
 
 
 @dataclass(frozen=True)
 class PolicyFile:
     name: str
     session: onnxruntime.InferenceSession
-    metadata: dict[str, Any]  # format, task, rig, action, training, score, checksum
+    metadata: dict[str, Any]  # format, task, rig, action, training, score, trial, checksum
     rig: Rig | None  # None for a Gymnasium task
 
     @property
@@ -45,6 +49,17 @@ class PolicyFile:
     def passed(self) -> bool:
         """False for a file that did not reach its pass threshold and is kept only for study."""
         return self.metadata.get("score", {}).get("passed") is not False
+
+    @property
+    def trial(self) -> dict[str, Any]:
+        """What it showed in `auto`'s trial on a real rig. Empty if it has had none."""
+        trial = self.metadata.get("trial")
+        return trial if isinstance(trial, dict) else {}
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether it has passed the acceptance test, or has held the pole in its trial."""
+        return self.passed or self.trial.get("outcome") in HELD_OUTCOMES
 
     @property
     def window(self) -> int:
@@ -103,6 +118,19 @@ def seal(data: bytes) -> bytes:
         return data
     head, tail = data[: found.start(1)], data[found.end(1) :]
     return b"%s%08x%s" % (head, zlib.crc32(head + BLANK_CHECKSUM.encode() + tail), tail)
+
+
+def with_trial(data: bytes, trial: Mapping[str, Any]) -> bytes:
+    """The file with this record of a trial. One from before trials has no place for it, and is returned as it is.
+
+    The record takes the place of a blank of fixed length, so that the base install needs no library to write ONNX.
+    """
+    if not (found := _TRIAL.search(data)):
+        return data
+    rounded = {key: round(value, 4) if isinstance(value, float) else value for key, value in trial.items()}
+    record = json.dumps(rounded, separators=(",", ":"), allow_nan=False).encode().ljust(TRIAL_BYTES)
+    assert len(record) == TRIAL_BYTES
+    return seal(data[: found.start(1)] + record + data[found.end(1) :])
 
 
 def _keeps_contract(policy: PolicyFile) -> bool:

@@ -4,9 +4,9 @@
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from upright.sim.arrays import Array
 
 UPRIGHT_RAD = 0.2  # the pole is up while it leans less than this
 FALLEN_RAD = 0.5  # a balance episode, and a balance run, ends at this lean
+SWING_UP_S = 10.0  # to pass, a policy must have the pole up by this time
+HOLD_S = 60.0  # and then keep it up for this long
+# The test's rigs vary more than one real rig does, and have no trim. So to hold this share of them is worth a trial.
+TRIAL_SHARE = 0.05
 SETTLING_S = 3.0  # the transient after a swing-up, which is left out of the steady-state figures
 SHORTEST_HOLD_S = 1.0  # a pole that is up for less than this is only swinging through the top
 LONG_HOLD_S = 2 * SETTLING_S  # a tick that comes this long into a hold always counts as steady
@@ -130,6 +134,12 @@ def score_run(log: Log) -> RunScore:
         missed=0 if log.missed is None else int(log.missed.max()),
         fault=str(faults[0]) if len(faults) else "",
     )
+
+
+def is_worth_a_trial(score: Mapping[str, Any]) -> bool:
+    """Whether a policy with this score in the acceptance test, passed or not, may well balance the real rig."""
+    rigs, not_held = score.get("rigs"), score.get("not_held")
+    return isinstance(rigs, int) and isinstance(not_held, int) and rigs - not_held >= TRIAL_SHARE * rigs
 
 
 def finite_or_none(value: float) -> float | None:

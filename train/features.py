@@ -33,6 +33,9 @@ GRAVITY_ERROR_SCALE = 10  # ω² is usually wrong by less than a tenth
 ENERGY_ZOOM = 4  # to resolve the last quarter of a unit of energy, which decides whether the pole can be caught
 FINE_RAD = 0.07  # the unit of the features that resolve small errors near the top
 FINE_BOUND = 1.5  # these saturate early, so that they do not swamp the others during a swing
+# While that mode is held at 0, these weights bring the drive back at 0.45ω with a damping ratio of 0.9. Without them a
+# policy often learns only to keep the pole up, and lets it fall when the drive has drifted to the guard.
+CENTRING_POSITION, CENTRING_SPEED = 0.1, 0.5
 FRICTION_SIGN_ZOOM = 15  # so steep that the clipped speed is nearly its sign
 
 
@@ -62,7 +65,8 @@ def feature_table(scales: Scales) -> list[Feature]:
         # Without this one, a pole that is longer than its model is thrown over the top again and again.
         Feature(GRAVITY_ERROR_SCALE * gravity_error, bound=2),
         Feature(sin / FINE_RAD, bound=FINE_BOUND),
-        Feature((sin + spin) / FINE_RAD, bound=FINE_BOUND),  # the unstable mode of an upright pole
+        # The unstable mode of an upright pole, measured from the lean that leads back to the centre.
+        Feature((sin + spin + CENTRING_POSITION * position + CENTRING_SPEED * speed) / FINE_RAD, bound=FINE_BOUND),
         Feature(spin / FINE_RAD, bound=FINE_BOUND),
         Feature(speed / FINE_RAD, bound=FINE_BOUND),
         Feature(FRICTION_SIGN_ZOOM * speed / FINE_RAD, bound=0.5),  # the direction of dry friction

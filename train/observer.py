@@ -30,6 +30,10 @@ RIDGE = 1e-7  # regularisation for each motion, since neighbouring ticks give ne
 COMMAND_SCALE = 0.015  # about DECISION_RAD², which makes a command comparable to the move that it causes
 GENTLE_SIZE = 0.06  # in natural units: the leans and spins of a balancing pole
 GENTLE_RAD = 1.4  # of the free swing: for this long, such a pole stays near the top by itself
+# A rig with delay or noise needs an observer that leans on the model, and would take an error in the zero for a spin.
+# So its motions have such an error, and are larger, or else the fit would learn that the pole is always near the top.
+OFFSET_RAD, WIDER_GENTLE_SIZE = 0.03, 0.2
+JITTERY_SHARE = 0.15  # of the motions get a new command at every tick, as a policy may give
 START_POSITION = 0.1  # of the reach; near the centre, so that the guard and the end stops cut few motions short
 START_SPEED = 0.3  # of the top speed, for the same reason
 GENTLE_SPEED_RATIO = 5  # in natural units, a balancing drive moves several times as fast as its pole
@@ -100,14 +104,15 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
     """
     scales, rng = scales_of(rig), np.random.default_rng(0)
     gentle = np.arange(MOTIONS) % 2 == 0
-    size = np.where(gentle, GENTLE_SIZE, 1.0)
+    leans_on_model = bool(rig.model().angle_noise or rig.delay_s)
+    size = np.where(gentle, WIDER_GENTLE_SIZE if leans_on_model else GENTLE_SIZE, 1.0)
     # An upright pole falls away during a long window, so its motion starts smaller.
     start_size = np.where(gentle, size * min(math.exp(GENTLE_RAD - scales.omega * window * rig.period_s), 1), size)
     position, speed, angle, spin, command = rng.uniform(-1, 1, (5, MOTIONS))
     angle *= np.where(gentle, start_size, math.pi)
     starts = starts_from(
         draw_models(rig, MOTIONS, rng),
-        angle_offset=0.0,  # no filter can see a constant offset, and the fit must not accept more noise in trying to
+        angle_offset=rng.normal(0, OFFSET_RAD * leans_on_model, MOTIONS),  # else trying to see it only adds noise
         position=START_POSITION * scales.reach * position,
         speed=START_SPEED * min(scales.top_speed, scales.speed) * speed * np.minimum(GENTLE_SPEED_RATIO * size, 1),
         angle=angle,
@@ -116,8 +121,9 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
     )
     task = PendulumTask(rig, "swing-up", MOTIONS, starts, window=window)
     amplitude = np.minimum(start_size / scales.strength + scales.breakaway, 1)
+    switch_probability = np.where(rng.random(MOTIONS) < JITTERY_SHARE, 1.0, SWITCH_PROBABILITY / scales.repeat)
     for _ in range(window):
-        switches = rng.random(MOTIONS) < SWITCH_PROBABILITY / scales.repeat
+        switches = rng.random(MOTIONS) < switch_probability
         command = np.where(switches, rng.uniform(-1, 1, MOTIONS), command)
         task.step(amplitude * command)
     obs = with_true_angles(rig.model(), torch.from_numpy(task.obs.astype(float))).numpy()

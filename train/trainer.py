@@ -147,6 +147,16 @@ class Trainer:
         critic = Network([self.features.size, *settings.hidden, 1], critic_seed)
         return Run(self.problem, Policy(self.features, network, levels), critic, rng, self.accelerator)
 
+    def take_weights(self, source: "Trainer") -> None:
+        """Go on from another training's networks. Features are in natural units, so its rig may differ."""
+        try:
+            self.run.policy.network.load_state_dict(source.run.policy.network.state_dict())
+            self.run.critic.load_state_dict(source.run.critic.state_dict())
+        except RuntimeError:
+            raise BadInput(
+                "The checkpoint's networks have other sizes: give its --policy, `hidden` and `bins`."
+            ) from None
+
     def judge(self, act: Act, *, thorough: bool) -> Verdict:
         """A screening or, if `thorough`, the acceptance test. Its seed is new to training and to `evaluate`."""
         self.record.checks += 1
@@ -184,9 +194,14 @@ class Trainer:
         if not (weights_are_finite and math.isfinite(update.reward)):
             raise Failed("Training diverged: lower the learning rate, or check that the reward is finite.")
 
-    def candidates(self, report: Callable[[Progress], None]) -> Iterator[None]:
-        """Train until the rounds are used up. Yields each time that the policy passes a screening."""
-        record = self.record
+    def candidates(
+        self, report: Callable[[Progress], None], is_enough: Callable[[list[Verdict]], bool] = lambda _: False
+    ) -> Iterator[None]:
+        """Train until the rounds are used up. Yields each time that the policy passes a screening.
+
+        After each round, `is_enough` is given the last verdict of every round so far, and may end the training.
+        """
+        record, verdicts = self.record, []
         while record.round < self.settings.rounds:
             round_steps = round(self.settings.round_steps * ROUND_GROWTH**record.round)
             for _ in self.train(round_steps, report):
@@ -195,5 +210,9 @@ class Trainer:
                     yield
             record.round += 1
             record.round_start = record.steps
-            if self.verdict and self.verdict.hopeless and record.round < self.settings.rounds:
+            assert self.verdict
+            verdicts.append(self.verdict)
+            if is_enough(verdicts):
+                return
+            if self.verdict.hopeless and record.round < self.settings.rounds:
                 self.run = self._new_run(self.run.rng)

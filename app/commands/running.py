@@ -23,7 +23,9 @@ from upright.runtime.host.ports import Port, connect
 from upright.runtime.host.priority import STOP_SIGNALS, on_signals
 from upright.runtime.matching import rig_for
 from upright.runtime.policy_file import PolicyFile, load_policy
+from upright.runtime.supervision.trial import Trial
 from upright.sim.rig_file import RigLike, rig_from_table, rig_to_table
+from upright.sim.scores import is_worth_a_trial
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,12 +45,14 @@ def run_policy(
     stop: threading.Event | None = None,
     on_status: Callable[[Status], None] | None = None,
     on_message: Callable[[str], None] | None = None,
+    trial: bool = False,
 ) -> RunResult:
     """Check the rig's directions, take its zero, and let `policy` drive it for `seconds`, or until `stop` or Ctrl-C.
 
     `confirm(question)` asks the operator for permission to move a real rig, unless `yes` is set. It also asks for
     confirmation that the rig is at its centre. `on_status` and `on_message` are called from another thread.
     A fault of the rig is not raised: it is in the result, which is returned once the drive is off.
+    As a `trial`, which is how `run_auto` uses it, the run ends as soon as the policy does worse than it should.
     """
     policy = policy if isinstance(policy, PolicyFile) else load_policy(policy)
     rig = rig_for(policy, rig)
@@ -56,10 +60,11 @@ def run_policy(
     seconds = _duration(seconds)
     open_log = nullcontext() if log is None else closing(LogWriter(log))
     with open_log as writer, connect(port, rig) as connection:
-        if not (policy.passed or connection.simulated):
+        predicted = policy.metadata.get("score", {})
+        if not (policy.is_proven or connection.simulated or (trial and is_worth_a_trial(predicted))):
             raise BadInput(f"{policy.name} did not pass its check, so it runs only on a simulated rig: train again.")
         get_permission(connection, confirm, yes)
-        run = PolicyRun(connection, controller, writer)
+        run = PolicyRun(connection, controller, writer, Trial(predicted) if trial else None)
         with _stoppable(connection, stop), reporting(run.status, run.messages, on_status, on_message, connection.stop):
             run.perform(balance_only=policy.task == "balance", seconds=seconds)
     return run.result()

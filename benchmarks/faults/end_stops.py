@@ -17,7 +17,7 @@ from joblib import Parallel, delayed
 import upright
 from benchmarks.measure import row
 from benchmarks.random_rigs import DrawnRig, draw_rigs
-from upright.commands.auto import FITTED, POLICY
+from upright.commands.auto.folder import FITTED, POLICY
 from upright.firmware_bridge.protocol import Mode, State
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.firmware_bridge.simulated.simulated_rig import Setup, SimulatedRig

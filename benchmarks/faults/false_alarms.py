@@ -19,7 +19,7 @@ import upright
 from benchmarks.faults.strikes import load_policies, randomised
 from benchmarks.measure import row
 from benchmarks.random_rigs import DrawnRig, draw_rigs
-from upright.commands.auto import FITTED, POLICY
+from upright.commands.auto.folder import FITTED, POLICY
 from upright.firmware_bridge.protocol import Mode, State
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.firmware_bridge.simulated.simulated_rig import Setup, SimulatedRig

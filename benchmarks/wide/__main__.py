@@ -23,11 +23,12 @@ def title(drawn: WideRig) -> str:
 
 def row(label: str, outcomes: list[Outcome]) -> str:
     to_balance = median([outcome.to_balance_s for outcome in outcomes if outcome.succeeded], 0)
-    return f"| {' | '.join((label, *figures(outcomes), to_balance))} |"
+    retried = str(sum(outcome.trials > 1 for outcome in outcomes))
+    return f"| {' | '.join((label, *figures(outcomes), to_balance, retried))} |"
 
 
 def print_table(heading: str, rows: dict[str, list[Outcome]]) -> None:
-    headings = (heading, *HEADINGS, "plugging in to balance, s")
+    headings = (heading, *HEADINGS, "plugging in to balance, s", "retried")
     print(f"| {' | '.join(headings)} |")
     print("| --- " * len(headings) + "|")
     for label, outcomes in rows.items():

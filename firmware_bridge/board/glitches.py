@@ -86,7 +86,7 @@ class ReadingFilter:
         # A failed transfer gives all zeros or all ones, which can lie near the truth. So these must fit closely.
         blank = signed(reading, self.bits) in (0, -1)
         gate = self.noise + min(2 * self.usual_error, self.gate // BLANK_GATE_DIVISOR) if blank else self.gate
-        if abs(error) <= gate or (blank and self._runs_into_gap(reading)):
+        if abs(error) <= gate or (blank and self._runs_into_gap(reading, gate)):
             if not blank:
                 self.usual_error = max(abs(error), self.usual_error * 7 // 8)  # it loses an eighth in each tick
             # After a gap, this is the change of speed if the acceleration was constant.
@@ -98,10 +98,10 @@ class ReadingFilter:
             return self._accept(error, -self.last_error, 1)  # back on the old track: the last one was wild
         return self._follow_line(error)
 
-    def _runs_into_gap(self, reading: int) -> bool:
+    def _runs_into_gap(self, reading: int, margin: int) -> bool:
         """Whether this tick's move passes the blank reading, at which a potentiometer stays while in its gap."""
         ahead = signed(reading - self.estimate, self.bits)
-        return not self.withheld and min(self.speed, 0) - self.noise <= ahead <= max(self.speed, 0) + self.noise
+        return not self.withheld and min(self.speed, 0) - margin <= ahead <= max(self.speed, 0) + margin
 
     def _follow_line(self, error: int) -> int:
         """After a knock the readings leave the prediction at a steady rate. Wild ones jump away, and do not."""

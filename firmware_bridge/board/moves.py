@@ -20,8 +20,8 @@ CLEAR_SPAN = 0.25  # by here, the drive has left the first switch and its bounce
 SHORTEST_SPAN = 1.5  # a second switch that is nearer than this, or farther than the next, means a wrong rig file
 LONGEST_SPAN = 2.2
 HOMING_TRAVELS = 13.34  # it fails after the time for this distance: 40 s at the top homing speed. It needs 5 at most.
-PROPORTIONAL_REACTIONS = 2  # the time constant of its PI speed control, in reaction times: half the guard's gain
-INTEGRAL_REACTIONS = 8  # the integral time: four times that, which is critically damped
+PROPORTIONAL_HOLDS = 2  # the time constant of its PI speed control, in the guard's holds: half the guard's gain
+INTEGRAL_REACTIONS = 8  # the integral time, in reaction times: at least four times that, so it is critically damped
 
 
 class Probe:
@@ -120,8 +120,14 @@ class Homing:
             return None
 
         wanted_speed = config.homing_speed if self.leg == Leg.TO_SECOND_SWITCH else -config.homing_speed
-        proportional = (wanted_speed - motion.speed) / (PROPORTIONAL_REACTIONS * limits.gain * limits.reaction_s)
+        command_per_speed = 1 / (PROPORTIONAL_HOLDS * limits.gain * limits.hold_s)
+        proportional = (wanted_speed - motion.speed - motion.speed_gain) * command_per_speed
         if not config.stepper:  # a DC drive needs a steady command against friction
-            change = proportional * limits.period_s / (INTEGRAL_REACTIONS * limits.reaction_s)
+            change = (
+                (wanted_speed - motion.speed)
+                * command_per_speed
+                * limits.period_s
+                / (INTEGRAL_REACTIONS * limits.reaction_s)
+            )
             self.integral = clip(self.integral + change, -1.0, 1.0)
         return clip(proportional + self.integral, -1.0, 1.0)

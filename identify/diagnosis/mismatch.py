@@ -21,6 +21,12 @@ GAIN_RANGES = {"dc": (0.6, 1.5), "stepper": (0.8, 1.25)}  # the low end is the l
 STANDARD_ERRORS = 3  # by which a measurement must lie outside its range
 
 
+class DynamicsChanged(BadInput):
+    """The pole or the drive differs from the rig file, but nothing shows another kind of rig or other counts."""
+
+    finding = ""  # the message without its advice
+
+
 class Ratio(NamedTuple):
     """A measured value over the expected one."""
 
@@ -82,10 +88,15 @@ def refuse_mismatch(log: Log, rig: Rig, slack: float) -> None:
     """Raise BadInput if a ratio lies outside its range, once the range is widened by the factor `slack`."""
     found = compare(log, rig)
     if found and max(ratio.excess for ratio in found) > slack:
-        raise BadInput(
-            f"Test moves show that this rig does not match {rig.name}: {'; '.join(_findings(found, rig))}. "
-            f"{' '.join(_causes(found, rig))} Correct that, or calibrate this rig and train a policy for it."
-        ) from None
+        finding = f"Test moves show that this rig does not match {rig.name}: {'; '.join(_findings(found, rig))}."
+        message = (
+            f"{finding} {' '.join(_causes(found, rig))} Correct that, or calibrate this rig and train a policy for it."
+        )
+        if found.lean.excess > 1:
+            raise BadInput(message) from None
+        changed = DynamicsChanged(message)
+        changed.finding = finding
+        raise changed from None
 
 
 def _findings(found: RigRatios, rig: Rig) -> Iterator[str]:

@@ -18,7 +18,7 @@ from upright.identify.full.checks import (
     find_outliers,
     unexplained_logs,
 )
-from upright.identify.full.flaws import describe_flaws, fit_flaws
+from upright.identify.full.flaws import describe_flaws, fit_flaws, vibration
 from upright.identify.full.segments import FEWEST_ROWS, Indices
 from upright.identify.full.shooting import ShootingEstimate, ShootingProblem, find_starts, misfit, solve
 from upright.identify.full.start import POLE_KEYS, PULLS, first_estimate, free_keys, guess_from_each
@@ -157,7 +157,7 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
 
     found = {key: Coefficient(estimate[key], errors[key]) for key in errors if key not in no_pulls} | earlier
     if free != POLE_KEYS:
-        measured = _delays_and_noise(problem, estimate)
+        measured = _delays_and_noise(problem.take(sample), estimate.take(sample))
         found |= {key: each for key, each in measured.items() if each.value}
         absent += [key for key, each in measured.items() if not each.value]
     notes += describe_flaws({key: each.value for key, each in found.items()}, rig.unit)
@@ -175,7 +175,13 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
 
 def _delays_and_noise(problem: ShootingProblem, estimate: ShootingEstimate) -> dict[str, Coefficient]:
     delays = delay_keys(estimate["drive_delay_s"], problem.segments.skew_s + estimate["angle_delay_s"])
-    noises = dict(zip(("position_noise", "angle_noise"), problem.noise, strict=True))
+    noises = dict(
+        zip(
+            ("position_noise", "angle_noise"),
+            np.hypot(problem.noise, vibration(problem, estimate)).tolist(),
+            strict=True,
+        )
+    )
     return {key: Coefficient(value, DELAY_ERROR_S) for key, value in delays.items()} | {
         key: Coefficient(value, NOISE_ERROR * value) for key, value in noises.items()
     }

@@ -117,6 +117,10 @@ class Moves:
         self.random_steps(seconds=3.0 if is_dc else 6.0, strongest=1.0, swing_deg=95)
         self.settle(seconds=10.0, swing_deg=6)
 
+    def nudge(self, swing_rad: float) -> None:
+        """Leave the pole swinging this far, for its zero. The braking that follows can take half of a swing away."""
+        self.pump(seconds=5.0, swing_deg=2 * math.degrees(swing_rad))
+
     def ramps(self, seconds: float) -> None:
         """Ramp slowly through the dead band and the friction, and back again, each time towards the centre."""
         period_s = self.connection.rig.period_s
@@ -254,9 +258,9 @@ class Moves:
         cos = math.cos(state.angle)
         height = pole_energy(self.model.pole_gravity, cos, state.spin) + 2  # above hanging
         widest_sin = math.sqrt(min(height, 1.0) * (2 - min(height, 1.0)))
-        if widest_sin < STARTING_SWING_RAD:
-            return -math.copysign(1, state.spin * cos)
-        # The drive's speed follows sinθ. Full pushes would reach its top speed or the guard too early in each swing.
+        if self.connection.rig.drive == "dc" or widest_sin < STARTING_SWING_RAD:
+            return -math.copysign(share, state.spin * cos)
+        # A stepper's speed follows sinθ. Full pushes would reach its top speed or the guard too early in each swing.
         fastest = min(PUMPING_SPEED * self._top_speed, PUMPING_ROOMS * self.omega * self.room)
         speed = min(share * self._most_shake / self.omega, fastest)
         return -speed / widest_sin * state.spin * cos / self._most_shake

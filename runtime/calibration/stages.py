@@ -40,7 +40,6 @@ DRIVE_ATTEMPTS = 4  # each is harder by that factor
 OVERSHOOT = 1.15  # times its room, by which a stage may pass the guard's limit
 WHOLE_ROOM = 0.9  # of the travel: about as far as the guard lets a policy go, and short of a stop if centred by eye
 ROUGH_GAIN_ERROR = 0.17  # as a standard error, for the guard: gentle moves do not show a current limit
-NUDGE_S = 5.0  # the longest that the pole is pumped for its zero
 
 # The factor by which the position's counts may be off after each stage. Larger moves measure them better.
 PULSE_FACTOR = 3.5
@@ -142,8 +141,7 @@ class Stages:
         return log
 
     def _nudge(self, swing_rad: float) -> None:
-        # Twice as wide as is needed, because the braking that follows can take some of the swing away.
-        self._move(MOST_ROOM, lambda moves: moves.pump(NUDGE_S, swing_deg=2 * math.degrees(swing_rad)))
+        self._move(MOST_ROOM, partial(Moves.nudge, swing_rad=swing_rad))
 
     def _move(self, share: float, script: Callable[[Moves], None], record: OnSample | None = None) -> list[Sample]:
         """Check that this share of the travel is free, and then make the moves of `script` within it."""

@@ -12,10 +12,9 @@ from functools import partial
 import numpy as np
 
 from upright.files.errors import Failed
-from upright.runtime.calibration.excitation import SPEED_SPAN_S, Moves, perform
+from upright.runtime.calibration.excitation import Moves, perform
 from upright.runtime.connection import Connection
-from upright.sim.equations import Model
-from upright.sim.inverse import feedforward
+from upright.sim.equations import Model, least_inertia
 from upright.sim.sensors import corrected_angle
 
 NUDGES_RAD = (math.radians(9), math.radians(20), math.radians(40))  # the swings tried, until one outlasts friction
@@ -68,7 +67,8 @@ def watch_swing(connection: Connection) -> float | None:
     noise_rad = max(NOISE_COUNTS / rig.angle_counts_per_rad, NOISE_RAD)
     noise_rad += NOISE_DEVIATIONS * model.angle_noise / math.sqrt(ticks) if model else 0.0
     moved_s, moved_to = connection.sample.time_s, statistics.fmean(recent)
-    turns = TurningPoints(moved_to, noise_rad, shortest_s=quarter_s if model else 0.0)
+    shortest_s = quarter_s * math.sqrt(least_inertia(model)) if model else 0.0  # a pole swings faster on a free drive
+    turns = TurningPoints(moved_to, noise_rad, shortest_s)
     while (sample := connection.step()).time_s < start.time_s + PATIENCE_S:
         recent.append(sample.angle)
         angle = statistics.fmean(recent)
@@ -129,24 +129,7 @@ def swing_centre(turning_points: Sequence[float]) -> float | None:
 
 
 def nudge_pole(connection: Connection, swing_rad: float) -> None:
-    """Move out and back under the guard, in one period of the pole, which leaves it swinging about this far."""
-    rig, model = connection.rig, connection.rig.model()
-    omega = math.sqrt(model.pole_gravity)
-    # Going out by twice the amplitude and back, along a cosine, sets a pole swinging by π·ρ·amplitude.
-    amplitude = min(swing_rad / (math.pi * model.pole_coupling), NUDGE_ROOM * min(rig.limits().position, math.pi) / 2)
-    if connection.sample.position > 0:
-        amplitude = -amplitude  # towards the centre
-    start = connection.sample
-
-    def follow_cosine(moves: Moves) -> None:
-        """A PD loop, on the state that is predicted for the moment when its command acts."""
-        start_s = connection.sample.time_s
-        for state in moves.ticks(math.tau / omega):
-            phase = omega * (connection.sample.time_s - start_s)
-            position_error = start.position + amplitude * (1 - math.cos(phase)) - state.position
-            speed_error = amplitude * omega * math.sin(phase) - state.speed
-            planned = amplitude * omega**2 * math.cos(phase + omega * rig.period_s / 2)
-            acceleration = planned + omega**2 * position_error + omega * speed_error
-            moves.step(feedforward(model, state, acceleration, lookahead_s=SPEED_SPAN_S))
-
-    perform(connection, model, rig.limits().position, follow_cosine)
+    """Pump the pole under the guard, on a rig with known dynamics."""
+    rig = connection.rig
+    room = NUDGE_ROOM * min(rig.limits().position, math.pi)
+    perform(connection, rig.model(), room, partial(Moves.nudge, swing_rad=swing_rad))

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from upright.files.log.writer import LogWriter
+from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import Mode
 from upright.runtime.calibration.preparing import prepare, wait_for_lift
 from upright.runtime.connection import Connection, Glitches, Sample, Stopped
@@ -15,6 +16,7 @@ from upright.runtime.control.status import Status
 from upright.runtime.host.priority import Realtime, realtime
 from upright.runtime.stream import RigFault
 from upright.runtime.supervision.supervisor import HardwareSupervisor, PolicySupervisor
+from upright.runtime.supervision.trial import Trial, TrialResult
 from upright.sim.equations import wrap
 from upright.sim.scores import FALLEN_RAD, RunScore
 
@@ -26,7 +28,7 @@ class RunResult:
     """How a run ended, and how well it went."""
 
     ok: bool  # no fault, and the pole was up at the end
-    ended: str  # "time", "stopped", "fell" or "fault"
+    ended: str  # "time", "stopped", "fell", "fault", or "trial" if it failed its trial
     fault: str  # its name, or ""
     advice: str  # the fault's likely cause and what to do about it
     notices: tuple[str, ...]  # warnings that did not stop the run
@@ -35,12 +37,17 @@ class RunResult:
     realtime: Realtime  # what the operating system granted to the loop
     glitches: Glitches = field(default_factory=Glitches)  # the bad samples, from connecting to the end
     falls: int = 0  # how often the pole fell after it had been balanced
+    trial: TrialResult | None = None  # only in `auto`
 
 
 class PolicyRun:
     """One run. `status` and `messages` may be called from another thread while it goes on."""
 
-    def __init__(self, connection: Connection, controller: Controller, log: LogWriter | None = None) -> None:
+    def __init__(
+        self, connection: Connection, controller: Controller, log: LogWriter | None = None, trial: Trial | None = None
+    ) -> None:
+        """With a `trial`, the run ends as soon as that has failed."""
+        self.trial = trial
         self.connection, self.controller, self._log = connection, controller, log
         self.recorder = Recorder(connection.rig, controller, log)
         self.hardware, self.policy = HardwareSupervisor(connection), PolicySupervisor(connection)
@@ -64,6 +71,8 @@ class PolicyRun:
                 self._enter("balancing" if balance_only else "")
                 self.control(seconds, FALLEN_RAD if balance_only else math.inf)
                 if self.policy.fault:
+                    if self.trial and self.policy.fault in (Fault.DRIVE_MISMATCH, Fault.POLE_MISMATCH):
+                        self.trial.end("mismatch")
                     raise RigFault(self.policy.fault)
             except Stopped:
                 self._ended = "stopped"
@@ -83,7 +92,7 @@ class PolicyRun:
 
     def control(self, seconds: float, fallen_rad: float = math.inf) -> None:
         """Let the policy answer each tick for `seconds`. This neither arms nor disarms the rig."""
-        connection, log = self.connection, self._log
+        connection, log, scores, trial = self.connection, self._log, self.recorder.scores, self.trial
         until_s = connection.sample.time_s + seconds - connection.rig.period_s / 2  # half a tick allows for rounding
         armed = connection.state.mode == Mode.ARMED
 
@@ -91,7 +100,11 @@ class PolicyRun:
             self.recorder.add(sample)
             if armed:
                 self.hardware.add(sample)
-                self.policy.add(sample, self.recorder.scores.held)
+                self.policy.add(sample, scores.held)
+            if trial:
+                trial.add(scores.seconds, scores.up_for_s, self.policy.model.knocked)
+                if trial.wants_figures(scores.up_for_s):
+                    trial.judge_steadiness(scores.balance())
 
         def keep_going() -> bool:
             sample = connection.sample
@@ -101,6 +114,8 @@ class PolicyRun:
                 self._ended = "fell"
             elif (log and log.error) or self.policy.fault:
                 self._ended = "fault"
+            elif trial and trial.has_failed:
+                self._ended = "trial"
             return not self._ended
 
         with connection.recording(record):
@@ -153,6 +168,7 @@ class PolicyRun:
             realtime=self.granted,
             glitches=self.connection.glitches,
             falls=self.policy.falls.falls,
+            trial=self.trial and self.trial.result,
         )
 
     def _enter(self, phase: str) -> None:

@@ -101,7 +101,7 @@ class Scorekeeper:
         """What `score_run` gives for a log of the same ticks."""
         latencies = self.latencies
         return make_score(
-            self._balance(),
+            self.balance(),
             seconds=self.seconds,
             farthest=self._farthest,
             latencies_s=(latencies.percentile(50), latencies.percentile(99), finite_or_none(latencies.worst_s)),
@@ -109,7 +109,8 @@ class Scorekeeper:
             fault=fault,
         )
 
-    def _balance(self) -> Balance:
+    def balance(self) -> Balance:
+        """The figures of the current hold."""
         if self._start_s is None or self._up_since_s is None:
             return Balance(*np.full((len(Balance._fields), 1), np.nan))
         time, lean, command = np.array(self._rows).reshape(-1, 3).T

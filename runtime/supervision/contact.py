@@ -26,6 +26,7 @@ UNKNOWN_GAIN_ERROR = 0.3  # this much more where it does not: the battery may be
 FRICTION_ERROR = 2.0  # times the fitted friction
 DEAD_BAND_ERROR = 0.01  # of a full command
 ROUNDING_COUNTS = 2  # the most that rounding to counts adds to a second difference
+POSITION_NOISES = 10  # and noise, in its standard deviations
 PLAY_RAD = 0.004  # backlash and a belt's stretch, as the angle by which they turn the pole
 OUTSTANDING = 3.0  # times the RMS of the residuals before the stop, if that is more than the play
 KNOCK_RECOIL = 0.5  # a knock anywhere on the pole moves the drive by less than this share of the pole's recoil
@@ -33,6 +34,8 @@ FREEZE_MARGIN = 1.4  # times all of that for a freeze, as a light motor often st
 
 LEAST_LOST_RAD = 0.01  # a stepper's lost steps show once they would have turned the pole by this much
 LOST_STEPS_FIT = 0.5  # and if they leave less than this share of what a knock on the pole leaves unexplained
+LOST_STEPS_NOISES = 6  # and if what they explain is this many times the noise, or the residual before them
+SMOOTHED_NOISE_GAIN = math.sqrt(6) / 4  # of a second difference and `_smoothed` together, on white noise
 TRIALS_PER_STEP = 4  # the moments tried for the contact or the knock
 
 
@@ -96,7 +99,8 @@ class ContactWatch:
         unexplained = residuals.drive - extra_gain * force
 
         usual = OUTSTANDING * math.sqrt(np.mean(unexplained[before] ** 2))
-        noise = ROUNDING_COUNTS * self._count / step_s**2 + max(PLAY_RAD / model.pole_coupling / step_s**2, usual)
+        sensor = ROUNDING_COUNTS * self._count + POSITION_NOISES * model.position_noise
+        noise = sensor / step_s**2 + max(PLAY_RAD / model.pole_coupling / step_s**2, usual)
         drag = FRICTION_ERROR * model.drive_friction + DEAD_BAND_ERROR * model.drive_gain
         recoil = KNOCK_RECOIL * model.drive_recoil * residuals.pole * np.cos(residuals.angle)
         inertia = least_inertia(model)
@@ -136,9 +140,14 @@ class ContactWatch:
             return False
         ramps = (steps - np.arange(0, steps[-1], 1 / TRIALS_PER_STEP)[:, None]).clip(0)
         knocks = _smoothed(np.diff(ramps, 2) * residuals.known)[:, since]
+        before = measured[: since.start]
+        noise = SMOOTHED_NOISE_GAIN * model.angle_noise / step_s**2
+        usual = max(noise, math.sqrt(before @ before / max(len(before), 1)))
         measured, contact = measured[since], contacts[best, since]
         left_by_knock = measured @ measured - ((knocks @ measured) ** 2 / ((knocks**2).sum(axis=1) + 1e-9)).max()
-        return bool(((measured - contact) ** 2).sum() < LOST_STEPS_FIT * left_by_knock)
+        left_by_contact = ((measured - contact) ** 2).sum()
+        stands_out = left_by_knock - left_by_contact > (LOST_STEPS_NOISES * usual) ** 2
+        return bool(stands_out and left_by_contact < LOST_STEPS_FIT * left_by_knock)
 
 
 def _smoothed(values: Array) -> Array:

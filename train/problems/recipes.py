@@ -54,3 +54,5 @@ RIG: dict[str, Recipe] = {
     "hooke-jeeves": _RIG_SEQUENTIAL,
     "bayesian": _RIG_SEQUENTIAL | {"round_steps": 800_000},
 }
+# With noise, delay or a sticky bearing, the critic sees less of the state, so more of the advantage comes from rewards.
+PPO_ON_FLAWED_RIGS: Recipe = {"trace": 0.94, "entropy": 0.01}

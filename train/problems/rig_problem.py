@@ -7,21 +7,25 @@ import torch
 
 from upright.files.validation import checked_choice
 from upright.sim.rig import Rig
+from upright.sim.scores import HOLD_S
 from upright.train.encoding import Cells, LastMove
 from upright.train.features import WindowFeatures
 from upright.train.problems.problem import Update, Verdict
-from upright.train.problems.recipes import RIG
-from upright.train.tasks.evaluator import HOLD_S, TEST_RIGS, evaluate_rig
+from upright.train.problems.recipes import PPO_ON_FLAWED_RIGS, RIG
+from upright.train.tasks.evaluator import TEST_RIGS, evaluate_rig
 from upright.train.tasks.rig.feasibility import NARROW_MARGIN, margins, speed_limit
 from upright.train.tasks.rig.pendulum import LEVELS, TASKS, PendulumTask, Reward, training_task
 from upright.train.tasks.rig.scales import scales_of
 from upright.train.tasks.task import Act
 
 HORIZON_RAD = 15  # the discount's horizon, in radians of the pole's free swing: about two and a half swings
+LONG_HORIZON_RAD = 25  # on a rig with noise, delay or a sticky bearing, where a drift towards the guard is slow to tell
+STICKY_RAD = 0.015  # the lean that such a bearing holds
+HOPELESS = 0.85  # the share of rigs not held, beyond which a new start is better than going on
 CLEAR_PASS = 0.997  # if the true success rate were only 99%, 1000 rigs would show this about once in 100 tests
 SCREENING_RIGS, SCREENING_HOLD_S = 512, 4.0  # a screening costs a small part of the acceptance test
 TABLE_SAMPLE = 1024  # start states, from which a table's bins are scaled
-HEAVY_POLE = 0.6  # κρ, the pole's share of the inertia that the drive moves; a QUBE-Servo's is 0.32
+VERY_HEAVY_POLE = 0.6  # κρ, the pole's share of the inertia that the drive moves
 
 
 class RigProblem:
@@ -36,8 +40,12 @@ class RigProblem:
         self.levels = torch.tensor(LEVELS)
 
     def defaults(self, algo: str) -> dict[str, Any]:
-        discount = 1 - self.scales.omega * self.scales.repeat * self.rig.period_s / HORIZON_RAD
-        return {"discount": discount} | RIG.get(algo, {})
+        model = self.rig.model()
+        is_flawed = model.angle_noise or self.rig.delay_s or model.pole_friction > STICKY_RAD * model.pole_gravity
+        patient = algo == "ppo" and is_flawed
+        decision_rad = self.scales.omega * self.scales.repeat * self.rig.period_s
+        discount = 1 - decision_rad / (LONG_HORIZON_RAD if patient else HORIZON_RAD)
+        return {"discount": discount} | RIG.get(algo, {}) | (PPO_ON_FLAWED_RIGS if patient else {})
 
     def features(self) -> WindowFeatures:
         return WindowFeatures(self.rig, self.scales.window)
@@ -63,7 +71,7 @@ class RigProblem:
     def judge(self, act: Act, seed: int, *, thorough: bool) -> Verdict:
         rigs, hold_s = (TEST_RIGS, HOLD_S) if thorough else (SCREENING_RIGS, SCREENING_HOLD_S)
         score = evaluate_rig(act, self.rig, self.task, self.scales.window, rigs=rigs, hold_s=hold_s, seed=seed)
-        hopeless = score.not_held > rigs / 2
+        hopeless = score.not_held > HOPELESS * rigs
         return Verdict(score.success >= CLEAR_PASS, hopeless, score, score.summary())
 
     def possible_causes(self, verdict: Verdict) -> list[str]:
@@ -76,7 +84,7 @@ class RigProblem:
             )
         elif self.reward:
             causes.append("your reward may not be highest when the pole is held up: try the built-in reward")
-        if (share := model.drive_recoil * model.pole_coupling) > HEAVY_POLE:
+        if (share := model.drive_recoil * model.pole_coupling) > VERY_HEAVY_POLE:
             base = "cart" if rig.kind == "cart" else "arm"
             causes.append(
                 f"the pole may be too heavy for the {base} (`drive_recoil` times `pole_coupling` makes it {share:.0%} "

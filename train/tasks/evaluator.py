@@ -13,15 +13,13 @@ import numpy as np
 
 from upright.sim.arrays import Array
 from upright.sim.rig import Rig
-from upright.sim.scores import finite_or_none, score_balance
+from upright.sim.scores import HOLD_S, SWING_UP_S, finite_or_none, score_balance
 from upright.sim.tick import ANGLE_COLUMN, COMMAND_COLUMN
 from upright.train.tasks.rig.pendulum import PendulumTask
 from upright.train.tasks.rig.randomise import draw_models
 from upright.train.tasks.rig.starts import trial_starts
 from upright.train.tasks.task import Act, Task
 
-SWING_UP_S = 10.0  # the pole must be up by this time
-HOLD_S = 60.0  # and then stay up for this long
 TEST_RIGS = 1000
 PASS_THRESHOLD = 0.99  # the share of rigs on which a policy must succeed
 THREADS = 2  # the kernels and onnxruntime both run without the interpreter's lock

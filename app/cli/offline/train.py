@@ -46,6 +46,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--list-settings", action="store_true", help="print the method's settings, and train nothing")
     parser.add_argument("--resume", action="store_true", help="continue an interrupted training from its checkpoint")
+    parser.add_argument(
+        "--from",
+        dest="start_from",
+        metavar="CHECKPOINT",
+        help="start from this checkpoint's weights, as after a new fit of the same rig",
+    )
+    parser.add_argument(
+        "--for-trial",
+        action="store_true",
+        help="also write a policy that misses the pass threshold for two rounds, for `upright auto` to try on the rig",
+    )
     parser.add_argument("-o", "--output", default="policy.onnx", help="the policy file to write (default: policy.onnx)")
     add_json(parser)
 
@@ -69,6 +80,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
     with training_progress() as on_progress:
         options |= {"seed": args.seed, "steps": args.steps, "resume": args.resume, "on_progress": on_progress}
+        options |= {"start_from": args.start_from, "for_trial": args.for_trial}
         trained = upright.train_policy(args.rig, args.output, on_message=say, **options)
     return show_trained(args, trained)
 
@@ -82,9 +94,12 @@ def as_typed(value: Any) -> str:
 
 def show_trained(args: argparse.Namespace, trained: Any) -> int:
     verdict = verdict_on(trained.score) if trained.passed else "Not passed, and kept for study"
+    for_trial = getattr(args, "for_trial", False)
+    if for_trial and not trained.passed:
+        verdict = "Not passed, and kept for a trial"
     effort = f"{trained.steps:,} steps; {trained.seconds:.1f} s; checkpoint {trained.checkpoint}"
     show(args, trained, naming_kept(f"{verdict}: {trained.policy} {trained.summary}.\n{effort}", trained.kept))
-    return 0 if trained.passed else 1
+    return 0 if trained.passed or for_trial else 1
 
 
 def verdict_on(score: Any) -> str:

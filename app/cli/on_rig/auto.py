@@ -26,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from upright.cli.views.run_view import LiveView, conclude, summary
-    from upright.commands.auto import POLICY, run_auto
+    from upright.commands.auto import run_auto
+    from upright.commands.auto.folder import POLICY
 
     with LiveView() as view, ExitStack() as progress_bar:
         update_bar: Callable[[Any], None] | None = None
@@ -38,7 +39,9 @@ def run(args: argparse.Namespace) -> int:
             update_bar(progress)
 
         def on_message(message: str) -> None:
-            progress_bar.close()  # the first message after training removes the bar
+            nonlocal update_bar
+            progress_bar.close()  # the first message after a training removes its bar
+            update_bar = None
             view.say(message)
 
         result = run_auto(

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from upright.cli.views.screen import View
-    from upright.commands.auto import shell_line
+    from upright.commands.auto.folder import shell_line
     from upright.commands.calibration import calibrate_rig
 
     with View() as view:

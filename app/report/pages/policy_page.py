@@ -74,7 +74,12 @@ def _verdict(policy: "PolicyFile", score: Json) -> tuple[str, list[str]]:
         "Those were simulated copies of its rig, with varied coefficients (domain randomisation). "
         f"It balanced the pole on {held} of {score['rigs']}, and the guard intervened on {score['guarded'] or 'none'}."
     ]
-    if not policy.passed:
+    if policy.trial:
+        held_s = policy.trial.get("held_s", 0)
+        notes.append(
+            f"In its trial on the rig it held the pole for {held_s} s; the outcome was “{policy.trial.get('outcome')}”."
+        )
+    if not policy.is_proven:
         notes.append("It is kept for study: `upright run` refuses it on a real rig.")
     return f"{start}: it {does} for {score['hold_s']:g} s on {score['success']:.1%} of {score['rigs']} rigs.", notes
 

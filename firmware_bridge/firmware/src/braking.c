@@ -18,8 +18,8 @@
 // Once the drive is off, the swinging pole sways it by κ about the centre of mass, which must leave room.
 static double return_speed(const Motion *motion, double position) {
   double recoil = motion->config.recoil;
-  double centre_of_mass = position + recoil * motion->sine;
-  double room = fmax(motion->limits.position - recoil / 2, 0);
+  double centre_of_mass = position - motion->position_backlog + recoil * motion->sine;
+  double room = fmax(motion->limits.position - recoil, 0);
   return RETURN_PER_S * (clip_size(centre_of_mass, room) - centre_of_mass);
 }
 
@@ -40,7 +40,7 @@ static OUT_OF_LINE bool approach(Brake *brake, const Motion *motion, double mome
 }
 
 bool steer_brake(Brake *brake, const Motion *motion, double position, double *command) {
-  return approach(brake, motion, motion->momentum, return_speed(motion, position), command);
+  return approach(brake, motion, motion->momentum, return_speed(motion, position) - motion->speed_gain, command);
 }
 
 bool steer_without_position(Brake *brake, const Motion *motion, double position, int8_t retreat, double *command) {
@@ -57,7 +57,7 @@ bool steer_without_angle(Brake *brake, const Motion *motion, double position, do
   double swing_rate = motion->config.swing_rate;
   brake->seconds += period;
   brake->calm_s = fabs(motion->speed) < STILL_SPEED * motion->wrong_speed ? brake->calm_s + period : 0;
-  double damping = fmin(swing_rate / motion->config.drive_gain, motion->limits.command_per_speed);
+  double damping = fmin(swing_rate / motion->config.drive_gain, 1 / (motion->limits.gain * motion->limits.reaction_s));
   *command = clip_size((-CENTRING_PER_S * position - motion->speed) * damping, 1);
   return brake->calm_s * swing_rate <= M_PI && brake->seconds <= DAMPING_S;  // half a swing passes through its fastest
 }

@@ -85,6 +85,13 @@ static int32_t follow_line(ReadingFilter *filter, int32_t error) {
   return withhold(filter, in_line);
 }
 
+// Whether this tick's move passes the blank reading, at which a potentiometer stays while in its gap.
+static bool runs_into_gap(const ReadingFilter *filter, uint16_t reading, int16_t margin) {
+  int16_t ahead = across_wrap(reading - filter->estimate, filter->mask);
+  int16_t speed = filter->speed;
+  return !filter->withheld && ahead >= (speed < 0 ? speed : 0) - margin && ahead <= (speed > 0 ? speed : 0) + margin;
+}
+
 static int32_t classify(ReadingFilter *filter, uint16_t reading) {
   int32_t error = across_wrap(reading - filter->estimate - filter->speed, filter->mask);
   int32_t size = labs(error);
@@ -95,7 +102,7 @@ static int32_t classify(ReadingFilter *filter, uint16_t reading) {
     int32_t widest = gate / BLANK_GATE_DIVISOR;
     gate = NOISE_COUNTS + (2 * filter->usual_error < widest ? 2 * filter->usual_error : widest);
   }
-  if (size <= gate) {
+  if (size <= gate || (blank && runs_into_gap(filter, reading, gate))) {
     int32_t decayed = filter->usual_error * 7 >> 3;  // it loses an eighth in each tick
     if (!blank) filter->usual_error = size > decayed ? size : decayed;
     // After a gap, this is the change of speed if the acceleration was constant. An AVR is slow to divide.

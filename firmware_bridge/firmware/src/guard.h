@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "protocol.h"
 #include "target.h"
 
 #define SPEED_SMOOTHING_S 0.01
@@ -11,13 +12,21 @@
 
 typedef struct {
   double period_s, position, speed, gain, braking, reaction_s;
-  // What follows from those, worked out once: an AVR takes 30 µs to divide.
-  double rate_hz, smoothing, slack, slack_squared, twice_braking, command_per_speed;
+  // What follows from those and from the configuration, worked out once: an AVR takes 30 µs to divide.
+  double half_hold_s, slack, slack_squared, twice_braking, command_per_momentum, command_per_emf, command_per_speed;
+  double dead_band, rate_hz, smoothing, delay_s, steps_per_acceleration, speed_per_step;
+  double push, open_damping, duty_damping, most_force;  // for the acceleration that a command is expected to give
 } Limits;
+
+typedef struct {  // the rig when the next command starts to act
+  double centre_of_mass, momentum, speed;
+} Outlook;
 
 double clip(double value, double low, double high);
 double clip_size(double value, double most);  // to the range from -most to most
 
-void complete_limits(Limits *limits);
+// Call this once `period_s` and `speed` are set.
+void complete_limits(Limits *limits, const Config *config);
 double estimate_speed(const Limits *limits, double speed, double moved);
-double guard(const Limits *limits, double position, double speed, double command);
+double expected_acceleration(const Limits *limits, double speed, double command);
+double guard(const Limits *limits, const Outlook *outlook, double command);

@@ -47,4 +47,5 @@ void machine_tick(BoardState *board, uint32_t clock_us, const Sensors *sensors, 
 
 void machine_finish_tick(BoardState *board) {
   if (!IS_STEPPER(&board->motion.config)) reckon_if_due(board);
+  if (board->mode > IDLE) note_command(&board->motion, board->applied * PER_COMMAND);
 }

@@ -23,6 +23,9 @@ static const IN_FLASH Config BOOT_CONFIG = {
     .homing_speed = 1,
     .swing_rate = 1,
     .drive_gain = 1,
+    .most_force = INFINITY,
+    .hold_s = 1,
+    .smoothing_s = 1,
 };
 
 // Works out what follows from a new configuration. The counts and the zeros stay.
@@ -37,12 +40,8 @@ static void adopt_config(BoardState *board) {
   board->position_direction = IS_STEPPER(config) ? config->motor_direction : config->position_direction;
   board->watchdog_ticks = WATCHDOG_US / config->period_us;
   board->top_speed = fmin(config->speed_limit, (double)board->info.max_counts_per_s * config->position_per_count);
-  limits->position = config->position_limit;
   limits->speed = IS_STEPPER(config) ? INFINITY : board->top_speed;  // a stepper's ramp limits its speed
-  limits->gain = config->gain;
-  limits->braking = config->braking;
-  limits->reaction_s = config->reaction_s;
-  complete_limits(limits);
+  complete_limits(limits, config);
   motion_start(&board->motion);
   place_pole_if_zeroed(board);
 }
@@ -65,7 +64,9 @@ static OUT_OF_LINE bool is_runnable(const Config *c, const Info *info) {
          is_scale(c->gain) && is_scale(c->reaction_s) && is_scale(c->swing_rate) && is_scale(c->drive_gain) &&
          is_amount(c->damping) && is_amount(c->friction) && is_amount(c->dead_band) && is_amount(c->jolt_distance) &&
          c->travel > 0 && c->position_limit > 0 && c->speed_limit > 0 && c->spin_limit > 0 && c->jolt > 0 &&
-         c->homing_speed > 0 &&
+         c->homing_speed > 0 && c->most_force > 0 && is_scale(c->hold_s) && is_scale(c->smoothing_s) &&
+         c->coasting >= 0 && c->coasting <= 1 &&
+         c->delay_ticks >= 0 && c->delay_ticks <= MOST_DELAY_TICKS && fabs(c->skew_ticks) <= MOST_DELAY_TICKS &&
          is_amount(c->braking) && is_amount(c->recoil) && is_amount(c->swing_inertia) && is_amount(c->stiction);
 }
 

@@ -53,6 +53,17 @@ static OUT_OF_LINE double sine_of(double angle) {
 #endif
 }
 
+// sinθ, at the moment that the position's readings show.
+static double sine_of_pole(const Motion *motion) {
+  return -sine_of(motion->angle_backlog ? wrap(motion->from_hanging - motion->angle_backlog) : motion->from_hanging);
+}
+
+// Takes in the earlier sensor's counts. Returns how many counts the later sensor has yet to match.
+static double hold_back(Motion *motion, int32_t counts) {
+  remember(&motion->early_counts, counts > MOST_STEPS ? MOST_STEPS : counts < -MOST_STEPS ? -MOST_STEPS : counts);
+  return motion->early_counts.total;
+}
+
 OUT_OF_LINE void motion_start(Motion *motion) {
   const Config *config = &motion->config;
   double count = config->position_per_count;
@@ -64,8 +75,7 @@ OUT_OF_LINE void motion_start(Motion *motion) {
   if (!IS_STEPPER(config)) {
     motion->stall_distance = fmax(motion->reach / STALL_DIVISOR, STALL_COUNTS * count);
     motion->rebound_decay = 1 - period / REBOUND_S;
-    motion->reckoned.impulse_per_command = config->drive_gain * period;
-    motion->reckoned.damping_share = fmin(config->damping * period, 1);
+    history_start(&motion->early_counts, fabs(config->skew_ticks));
     motion->reckoned.friction_impulse = config->friction * period;
   }
   motion_restart(motion);
@@ -73,11 +83,13 @@ OUT_OF_LINE void motion_start(Motion *motion) {
 
 void motion_restart(Motion *motion) {
   motion->pole = (PoleEvidence){.still_s = CATCH_S, .slow_speed = motion->speed};
+  history_start(&motion->pending, motion->config.delay_ticks);
+  motion->speed_gain = motion->distance_gain = motion->last_speed_gain = 0;
   if (IS_STEPPER(&motion->config)) return;
   motion->drive = (DriveEvidence){.least_against = INFINITY};
   motion->reckoned.momentum = motion->momentum;
   motion->reckoned.speed = motion->speed;
-  motion->reckoned.distance = motion->reckoned.last_impulse = 0;
+  motion->reckoned.distance = 0;
 }
 
 // Says where the pole is. Until then, its part of the momentum is left out.
@@ -85,7 +97,7 @@ void place_pole(Motion *motion, int32_t counts_from_hanging) {
   if (IS_STEPPER(&motion->config)) return;
   motion->angle_known = true;
   motion->from_hanging = wrap((double)counts_from_hanging * motion->config.radians_per_count);
-  motion->sine = -sine_of(motion->from_hanging);
+  motion->sine = sine_of_pole(motion);
 }
 
 OUT_OF_LINE void motion_update(Motion *motion, int32_t moved, int32_t turned) {
@@ -95,6 +107,13 @@ OUT_OF_LINE void motion_update(Motion *motion, int32_t moved, int32_t turned) {
   motion->turned = is_move(&motion->angle_flicker, turned);
   double distance = (double)moved * config->position_per_count;
   double turn = (double)turned * config->radians_per_count;
+  if (!IS_STEPPER(config) && config->skew_ticks > 0) {
+    distance += motion->position_backlog;
+    motion->position_backlog = hold_back(motion, moved) * config->position_per_count;
+    distance -= motion->position_backlog;
+  } else if (!IS_STEPPER(config) && config->skew_ticks < 0) {
+    motion->angle_backlog = hold_back(motion, turned) * config->radians_per_count;
+  }
   motion->speed = estimate_speed(limits, motion->speed, distance);
   motion->last_spin = motion->spin;
   motion->spin = estimate_speed(limits, motion->spin, turn);
@@ -102,7 +121,7 @@ OUT_OF_LINE void motion_update(Motion *motion, int32_t moved, int32_t turned) {
 
   // The momentum is (1 + s·sin²θ)·q̇ + κ·θ̇·cosθ, and `carried` is its integral over the tick.
   motion->from_hanging = wrap(motion->from_hanging + turn);
-  double sine = motion->angle_known ? -sine_of(motion->from_hanging) : 0;
+  double sine = motion->angle_known ? sine_of_pole(motion) : 0;
   double carried = distance * (1 + config->swing_inertia * sine * sine) + config->recoil * (sine - motion->sine);
   motion->sine = sine;
   double momentum = estimate_speed(limits, motion->momentum, carried);
@@ -110,17 +129,37 @@ OUT_OF_LINE void motion_update(Motion *motion, int32_t moved, int32_t turned) {
   motion->momentum = momentum;
 }
 
+// For the guard. `position` is the counted one.
+Outlook look_ahead(const Motion *motion, double position, bool with_pole) {
+  double speed = motion->speed + motion->speed_gain;
+  position += motion->distance_gain;
+  if (IS_STEPPER(&motion->config)) return (Outlook){position + motion->speed * motion->limits.delay_s, speed, speed};
+  double momentum = with_pole ? motion->momentum : motion->speed;
+  position += momentum * motion->limits.delay_s - motion->position_backlog;
+  if (with_pole) position += motion->config.recoil * motion->sine;
+  return (Outlook){position, momentum + motion->speed_gain, speed};
+}
+
+OUT_OF_LINE void note_command(Motion *motion, double command) {
+  const Limits *limits = &motion->limits;
+  double acceleration = IS_STEPPER(&motion->config)
+                            ? limits->push * command
+                            : expected_acceleration(limits, motion->speed + motion->speed_gain, command);
+  remember(&motion->pending, floor(clip_size(acceleration * limits->steps_per_acceleration, MOST_STEPS) + 0.5));
+  motion->last_speed_gain = motion->speed_gain;
+  motion->speed_gain = motion->pending.total * limits->speed_per_step;
+  motion->distance_gain = motion->pending.weighted * limits->speed_per_step * limits->period_s;
+}
+
 // Follows a DC drive by dead reckoning, from the last counts and the commands since, in case no more come.
 OUT_OF_LINE void reckon(Reckoning *reckoned, const Motion *motion, double command) {
   if (motion->moved) {  // the encoder may have died within this tick, so start from the one before
-    reckoned->momentum = motion->momentum - motion->momentum_change + reckoned->last_impulse * 0.5;
+    reckoned->momentum = motion->momentum - motion->momentum_change + motion->last_speed_gain;
     reckoned->speed = motion->speed;
     reckoned->distance = 0;
   }
-  double impulse = (command - clip_size(command, motion->config.dead_band)) * reckoned->impulse_per_command;
-  impulse -= reckoned->speed * reckoned->damping_share;
+  double impulse = expected_acceleration(&motion->limits, reckoned->speed, command) * motion->limits.period_s;
   impulse -= clip_size(reckoned->speed + impulse, reckoned->friction_impulse);
-  reckoned->last_impulse = impulse;
   reckoned->momentum += impulse;
   if (!motion->moved) {  // with no counts, the measured momentum is the pole's part alone
     reckoned->speed = motion->speed + reckoned->momentum - motion->momentum;
@@ -149,7 +188,7 @@ OUT_OF_LINE Fault check_drive(DriveEvidence *drive, const Motion *motion, double
     drive->expected_distance += pushing * drive->expected_speed * period;
     if (fabs(drive->expected_distance) > motion->stall_distance) {
       drive->overdue_s += period;
-      double dead_time_s = limits->reaction_s - REACTION_TICKS * fmax(period, SPEED_SMOOTHING_S);
+      double dead_time_s = limits->reaction_s - REACTION_TICKS * fmax(period, motion->config.smoothing_s);
       if (drive->overdue_s > dead_time_s && drive->stalled_s > STALL_S + limits->reaction_s) return FAULT_NO_COUNTS;
     }
   }

@@ -15,7 +15,7 @@
 #define SHORTEST_SPAN 1.5
 #define LONGEST_SPAN 2.2
 #define HOMING_TRAVELS 13.34
-#define PROPORTIONAL_REACTIONS 2
+#define PROPORTIONAL_HOLDS 2
 #define INTEGRAL_REACTIONS 8
 
 double limit_probe(Probe *probe, const Motion *motion, double wanted) {
@@ -77,9 +77,10 @@ bool steer_homing(Homing *homing, const Motion *motion, double position, bool at
   homing->seconds += limits->period_s;
   if (span > LONGEST_SPAN * travel || homing->seconds * speed > HOMING_TRAVELS * travel) return false;
   double wanted_speed = homing->leg == TO_SECOND_SWITCH ? speed : -speed;
-  double proportional = (wanted_speed - motion->speed) * limits->command_per_speed / PROPORTIONAL_REACTIONS;
+  double proportional = (wanted_speed - motion->speed - motion->speed_gain) * limits->command_per_speed / PROPORTIONAL_HOLDS;
   if (!IS_STEPPER(&motion->config)) {  // a DC drive needs a steady command against friction
-    double change = proportional * limits->period_s / (INTEGRAL_REACTIONS * limits->reaction_s);
+    double change = (wanted_speed - motion->speed) * limits->command_per_speed / PROPORTIONAL_HOLDS * limits->period_s /
+                    (INTEGRAL_REACTIONS * limits->reaction_s);
     homing->integral = clip_size(homing->integral + change, 1);
   }
   *command = clip_size(proportional + homing->integral, 1);

@@ -49,7 +49,8 @@ typedef struct PACKED {
   float position_per_count, radians_per_count, travel;
   float position_limit, speed_limit, gain, braking, reaction_s;
   float recoil, swing_inertia, spin_limit, stiction, jolt, jolt_distance, homing_speed;
-  float swing_rate, drive_gain, damping, friction, dead_band;
+  float swing_rate, drive_gain, damping, friction, dead_band, coasting, most_force;
+  float hold_s, smoothing_s, delay_ticks, skew_ticks;
 } Config;
 
 typedef struct PACKED {

@@ -2,7 +2,8 @@
 #include "machine.h"
 
 static double guarded(const BoardState *board, double command) {
-  return guard(&board->motion.limits, known_position(board), board->motion.speed, command);
+  Outlook outlook = look_ahead(&board->motion, known_position(board), !board->angle_dead);
+  return guard(&board->motion.limits, &outlook, command);
 }
 
 // Returns false once homing has arrived or failed. Braking then starts in the same tick.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from upright.files.errors import Failed
 from upright.sim.rig import MAIN_COEFFICIENTS, Rig
-from upright.train.tasks.evaluator import SWING_UP_S
+from upright.sim.scores import SWING_UP_S
 from upright.train.tasks.rig.randomise import ANGLE_OFFSET_RAD, spreads
 from upright.train.tasks.rig.scales import scales_of
 

@@ -16,6 +16,7 @@ UNFITTED_SPREAD = 0.15  # of its value, for one that has none
 # The least spreads however good the fit, as shares of the value.
 DRIVE_FLOOR = 0.10  # motors warm up and supplies sag
 POLE_FLOOR = 0.05  # smaller, as a pole's length does not change
+POLE_SHARE_FLOOR = 0.04  # for κρ, which is a ratio of masses
 LOOSE_FLOOR = 0.3  # friction, dead band, lag and steady pulls are the least repeatable
 
 # The least spreads in absolute terms. A fit can give 0 for these, but no real rig is free of them.
@@ -75,7 +76,7 @@ def spreads(rig: Rig) -> Model:
         drive_gain=dc_spread("drive_gain", DRIVE_FLOOR),
         drive_damping=dc_spread("drive_damping", DRIVE_FLOOR),
         drive_friction=dc_spread("drive_friction", LOOSE_FLOOR, LEAST_COMMAND_SPREAD * model.drive_gain),
-        drive_recoil=dc_spread("drive_recoil", DRIVE_FLOOR),
+        drive_recoil=dc_spread("drive_recoil", POLE_SHARE_FLOOR),
         pole_gravity=spread("pole_gravity", POLE_FLOOR),
         pole_coupling=spread("pole_coupling", POLE_FLOOR),
         pole_damping=spread("pole_damping", LOOSE_FLOOR, LEAST_POLE_DAMPING_SPREAD),
@@ -102,6 +103,9 @@ def draw_models(rig: Rig, count: int, rng: np.random.Generator, *, training: boo
     if rig.kind == "cart":  # ρ = ω²/g, so the two vary together
         draws[row("pole_coupling")] = draws[row("pole_gravity")]
     models = np.array(nominal)[:, None] + np.array(spreads(rig))[:, None] * draws
+    models[row("drive_recoil")] *= nominal.pole_coupling / models[row("pole_coupling")].clip(
+        min=1e-9
+    )  # κρ keeps its own
     _keep_physical(models, nominal)
     return models
 

@@ -49,12 +49,13 @@ def reward(model: Model, state: PlantState, reach: float, change: float, excess:
 
     upright = 1 / (1 + (lean_squared + spin_squared) / UPRIGHT_WIDTH**2)
     motion = math.sqrt(lean_squared + spin_squared + (STILL_SPEED_WEIGHT * speed) ** 2)
-    still = 1 / (1 + motion / STILL_WIDTH)
+    off_centre = min((state.position / reach) ** 2, POSITION_CAP)
+    still = max(1 - off_centre, 0.0) / (1 + motion / STILL_WIDTH)
     energy_match = max(0.0, 1 - abs(energy) / HANGING_ENERGY)
     surplus_energy = min(max(energy, 0.0), SURPLUS_ENERGY_CAP)
     energy_term = energy_match - SURPLUS_ENERGY_WEIGHT * surplus_energy
 
-    position_cost = POSITION_WEIGHT * (1 + upright) * min((state.position / reach) ** 2, POSITION_CAP)
+    position_cost = POSITION_WEIGHT * (1 + upright) * off_centre
     drift_penalty = position_cost + SPEED_WEIGHT * upright * speed
     change_cost = (CHANGE_WEIGHT + UPRIGHT_CHANGE_WEIGHT * upright) * change
     change_penalty = change_cost + UPRIGHT_CHANGE_SQUARED_WEIGHT * (upright * change) ** 2
