@@ -9,17 +9,19 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from upright.runtime.alignment import lean
 from upright.runtime.calibration.preparing import Confirm, get_permission, prepare, wait_for_lift
 from upright.runtime.connection import Connection
 from upright.runtime.control.loop import Window
 from upright.runtime.host.ports import Port, connect
 from upright.runtime.supervision.supervisor import HardwareSupervisor
 from upright.sim.arrays import Array
-from upright.sim.equations import PlantState, wrap
+from upright.sim.equations import PlantState
 from upright.sim.guard import guard, outlook_of
 from upright.sim.rig_file import RigLike
 from upright.sim.scores import UPRIGHT_RAD
-from upright.sim.tick import COMMAND_COLUMN, ROW
+from upright.sim.sensors import corrected_angle
+from upright.sim.tick import ANGLE_COLUMN, COMMAND_COLUMN, ROW
 from upright.train.tasks.rig import kernels
 from upright.train.tasks.rig.gym_envs import EPISODE_S, EnvInterface, InfoDict
 from upright.train.tasks.rig.pendulum import PendulumTask
@@ -54,6 +56,7 @@ class RigEnv(gymnasium.Env[Array, Any]):
         self.rig, self.render_mode = interface.rig, render_mode
         self.metadata = self.metadata | {"render_fps": self.rig.rate_hz}
         self.observation_space, self.action_space = interface.observation_space, interface.action_space
+        self._model = self.rig.model()
         self._port, self._yes, self._confirm = port, yes, confirm
         self._window, self._reward = Window(interface.window), MeasuredReward(interface)
         self._connection: Connection | None = None
@@ -90,7 +93,7 @@ class RigEnv(gymnasium.Env[Array, Any]):
                 self._last_tick = connection.sample.tick + self.interface.ticks
             # A dead sensor can look like a perfect balance, so an upright pole gets the nudges that test for one.
             before, nudger = connection.sample, self._supervisor.nudger
-            sent = nudger.alter(wanted) if abs(wrap(before.angle)) < UPRIGHT_RAD else wanted
+            sent = nudger.alter(wanted) if abs(lean(self._model, before)) < UPRIGHT_RAD else wanted
             sample = connection.step(sent)
             for seen in (*connection.skipped, sample):
                 self._window.see(seen)
@@ -125,6 +128,7 @@ class MeasuredReward:
 
     def __init__(self, interface: EnvInterface) -> None:
         rig = interface.rig
+        self._model = rig.model()
         starts = starts_from(np.array(rig.model())[:, None])
         self._task = PendulumTask(rig, interface.task, 1, starts, window=interface.window)
         self._fields = dict(zip(kernels.FIELDS, self._task.blocks.reshape(-1, kernels.LANES), strict=True))
@@ -137,6 +141,8 @@ class MeasuredReward:
 
     def __call__(self, obs: Array, wanted: float) -> tuple[float, bool]:
         constants = self._task.constants
+        obs = obs.copy()
+        obs[:, ANGLE_COLUMN] = corrected_angle(self._model, obs[:, ANGLE_COLUMN], np)
         position, angle, command = obs[-1].tolist()
         speed, spin, _ = (self._derivative @ obs[-len(self._derivative) :]).tolist()
         values = {"position": position, "speed": speed, "angle": angle, "spin": spin, "command": command}

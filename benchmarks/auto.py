@@ -26,8 +26,9 @@ from upright.firmware_bridge.protocol import Mode, State
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.runtime.calibration.preparing import get_permission, prepare
 from upright.runtime.host.ports import connect
+from upright.sim.equations import wrap
 from upright.sim.rig_file import load_rig
-from upright.sim.scores import HOLD_S, SWING_UP_S, RunScore, score_run
+from upright.sim.scores import HOLD_S, SWING_UP_S, UPRIGHT_RAD, RunScore, score_run
 from upright.sim.tick import ROW, push_window, start_window
 from upright.train.classical import energy_swing_up
 
@@ -65,7 +66,7 @@ class Outcome:
 
 def try_auto(drawn: DrawnRig, folder: Path) -> Outcome:
     link = drawn.link()
-    idled_s = last_armed_s = 0.0
+    idled_s = came_up_s = held_from_s = longest_hold_s = 0.0
     said: list[str] = []
 
     def idle_while_training(message: str) -> None:
@@ -75,12 +76,15 @@ def try_auto(drawn: DrawnRig, folder: Path) -> Outcome:
             idled_s += IDLE_S
             link.sleep(IDLE_S)
 
-    def note_armed(state: State) -> None:
-        nonlocal last_armed_s
-        if state.mode == Mode.ARMED:
-            last_armed_s = link.now()
+    def note_hold(state: State) -> None:
+        """By the plant's true angle, since the run's own score relies on the fit to correct the sensor."""
+        nonlocal came_up_s, held_from_s, longest_hold_s
+        if state.mode != Mode.ARMED or abs(wrap(link.rig.plant.state.angle)) >= UPRIGHT_RAD:
+            came_up_s = link.now()
+        elif link.now() - came_up_s > longest_hold_s:
+            held_from_s, longest_hold_s = came_up_s, link.now() - came_up_s
 
-    link.rig.on_tick = note_armed
+    link.rig.on_tick = note_hold
     for name in STEP_FILES["train"]:  # a kept folder gives its log and fit, and the policy is always trained anew
         (folder / name).unlink(missing_ok=True)
     try:
@@ -95,8 +99,11 @@ def try_auto(drawn: DrawnRig, folder: Path) -> Outcome:
     assert result.run
     score, to_balance_s = result.run.score, math.nan
     if score.held_s is not None and "calibrate" in result.steps:  # a reused log would hide the calibration's time
-        to_balance_s = last_armed_s - score.held_s - idled_s + result.computing_s
-    return Outcome(_touched(link), score, result.run.advice, result.computing_s, to_balance_s, len(result.trials))
+        to_balance_s = held_from_s - idled_s + result.computing_s
+    trouble = result.run.advice
+    if not trouble and score.balanced and longest_hold_s < HOLD_S:
+        trouble = f"The pole truly stayed up for only {longest_hold_s:.0f} s."
+    return Outcome(_touched(link), score, trouble, result.computing_s, to_balance_s, len(result.trials))
 
 
 def try_baseline(drawn: DrawnRig, folder: Path) -> Outcome:

@@ -4,8 +4,13 @@ import numpy as np
 
 from upright.runtime.connection import Sample
 from upright.sim.delay import DelayLine
-from upright.sim.equations import Model
+from upright.sim.equations import Model, wrap
 from upright.sim.sensors import corrected_angle
+
+
+def lean(model: Model, sample: Sample) -> float:
+    """The pole's true angle from upright, in [-π, π]. A potentiometer can read the top 8° off."""
+    return wrap(float(corrected_angle(model, sample.angle, np)))
 
 
 class Aligner:

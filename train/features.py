@@ -1,7 +1,8 @@
 """From a window of raw ticks to what a rig's network sees. This module is part of the exported graph.
 
-Any known error of the angle sensor is corrected first. The state observer (`upright.train.observer`) then estimates the state at the next tick, when the policy's answer
-takes effect. Each feature is then a weighted sum of a few quantities of that state, clipped to a bound.
+Any known error of the angle sensor is corrected first. The state observer (`upright.train.observer`) then estimates the
+state at the moment when the policy's answer takes effect. Each feature is a weighted sum of a few quantities of that
+state, clipped to a bound.
 """
 
 from typing import NamedTuple

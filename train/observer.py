@@ -2,7 +2,8 @@
 
 A policy's answer takes effect a tick later, plus any delay of the drive. The sensors may be late too, and differences
 of their readings are noisy. The observer deals with all of that. It is a linear filter over the window, fitted by least
-squares to simulated motions of randomised rigs. Its weights vary with cos θ, so it can be smooth while the pole balances and quick during a swing.
+squares to simulated motions of randomised rigs. Its weights vary with cos θ, so it can be smooth while the pole
+balances and quick during a swing.
 """
 
 import math
@@ -32,7 +33,7 @@ GENTLE_SIZE = 0.06  # in natural units: the leans and spins of a balancing pole
 GENTLE_RAD = 1.4  # of the free swing: for this long, such a pole stays near the top by itself
 # A rig with delay or noise needs an observer that leans on the model, and would take an error in the zero for a spin.
 # So its motions have such an error, and are larger, or else the fit would learn that the pole is always near the top.
-OFFSET_RAD, WIDER_GENTLE_SIZE = 0.03, 0.2
+OFFSET_RAD, WIDER_GENTLE_SIZE = 0.015, 0.2
 JITTERY_SHARE = 0.15  # of the motions get a new command at every tick, as a policy may give
 START_POSITION = 0.1  # of the reach; near the centre, so that the guard and the end stops cut few motions short
 START_SPEED = 0.3  # of the top speed, for the same reason

@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from upright.files.errors import BadInput
 from upright.files.kinds import REPORT, REPORT_SIGNATURE
 from upright.files.log.reader import read_log
+from upright.files.log.schema import Log
 from upright.files.outputs import beside, claim
 from upright.files.reading import PathLike, read_text
 from upright.report.markup import Section, render
@@ -19,6 +22,7 @@ from upright.report.pages.run_page import run_section
 from upright.report.pages.timing_page import timing_section
 from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
+from upright.sim.sensors import corrected_angle
 
 if TYPE_CHECKING:
     from upright.runtime.policy_file import PolicyFile
@@ -77,7 +81,7 @@ def draw_report(
         name_is_unique = sum(other.name == path.name for other in paths) == 1
         name = path.name if name_is_unique else str(path)
         if path in logs:
-            return run_section(name, read_log(path, rig=log_rig, **layout), log_rig)
+            return run_section(name, _true_log(path, log_rig, layout), log_rig)
         try:
             return policy_section(name, policies[path]) if path in policies else _result_section(name, path)
         except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
@@ -86,6 +90,12 @@ def draw_report(
     sections = [section(path) for path in paths]
     page = render(sections).encode(errors="replace")  # a file's name need not be valid Unicode
     return page, [_printable(each.verdict) for each in sections]
+
+
+def _true_log(path: Path, rig: Rig | None, layout: dict[str, Any]) -> Log:
+    """The log, without the error that the rig file states for the angle sensor."""
+    log = read_log(path, rig=rig, **layout)
+    return replace(log, angle=corrected_angle(rig.model(), log.angle, np)) if rig and rig.dynamics else log
 
 
 def _shared_rig(policies: Iterable["PolicyFile"]) -> Rig | None:
@@ -128,5 +138,5 @@ def _animation(logs: list[Path], rig: Rig | None, layout: dict[str, Any]) -> tup
         raise BadInput(f"An animation is made of one log, not of {len(logs)}.")
     if rig is None:
         raise BadInput(f"{logs[0]} does not say whether its rig is a cart or rotary: add --rig, or the policy's file.")
-    data, verdict = animate(read_log(logs[0], rig=rig, **layout), rig, REPORT_SIGNATURE)
+    data, verdict = animate(_true_log(logs[0], rig, layout), rig, REPORT_SIGNATURE)
     return data, [verdict]

@@ -18,7 +18,7 @@ from upright.files.errors import UprightError
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.firmware_bridge.simulated.simulated_rig import Setup, SimulatedRig
 from upright.sim.rig import Rig
-from upright.sim.rig_file import PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, load_rig
 
 # The true value over the one that the policy was trained for. A stepper's microsteps are its position counts.
 CHANGES = {
@@ -123,7 +123,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time, on a core each")
     parser.add_argument("--folder", type=Path, help="keeps the policies for the next time")
     args = parser.parse_args()
-    subjects = [*PRESETS, *(draw_rig(index, args.seed) for index in range(args.rigs))]
+    subjects = [*TIDY_PRESETS, *(draw_rig(index, args.seed) for index in range(args.rigs))]
     with tempfile.TemporaryDirectory() as temporary:
         policies = [(policy_for(subject, args.folder or Path(temporary)), subject) for subject in subjects]
         report([(policy, subject) for policy, subject in policies if policy], Parallel(args.jobs))

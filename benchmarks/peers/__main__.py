@@ -24,7 +24,7 @@ from benchmarks.measure import UPRIGHT, Measured, measure, spread, table
 from benchmarks.peers.judge import ROOT, Outcome, cartpole_judge, cartpole_passes, messages, race, swing_up_judge
 from benchmarks.random_rigs import draw_rig
 from upright.sim.rig import Rig
-from upright.sim.rig_file import PRESETS, rig_to_table
+from upright.sim.rig_file import TIDY_PRESETS, rig_to_table
 from upright.train.problems.rig_problem import RigProblem
 from upright.train.trainer import ROUND_GROWTH, new_record
 
@@ -50,7 +50,7 @@ class Benchmark:
     def __init__(self, args: argparse.Namespace, folder: Path) -> None:
         self.args, self.folder, self.summary = args, folder, list[Row]()
         self.peers = install_peers(args.venv)
-        presets = [upright.load_rig(name) for name in PRESETS]
+        presets = [upright.load_rig(name) for name in TIDY_PRESETS]
         self.rigs = presets[: args.presets] + [draw_rig(index, args.draw).known for index in range(args.random)]
         # Like Upright, rejax keeps its compiled code for later runs.
         self.jax = {"JAX_COMPILATION_CACHE_DIR": str(folder), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
@@ -192,7 +192,9 @@ def main() -> None:
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
     parser.add_argument("--venv", type=Path, default=ROOT / "build" / "peers", help="where the peers are installed")
     parser.add_argument("--seeds", type=int, default=5, help="on CartPole-v1")
-    parser.add_argument("--presets", type=int, default=len(PRESETS), help="for the swing-up; each rig has its own seed")
+    parser.add_argument(
+        "--presets", type=int, default=len(TIDY_PRESETS), help="for the swing-up; each rig has its own seed"
+    )
     parser.add_argument("--random", type=int, default=4, help="random rigs for the swing-up")
     parser.add_argument("--draw", type=int, default=0, help="the seed of the random rigs")
     parser.add_argument("--cap", type=float, default=45, help="seconds of learning for each swing-up")

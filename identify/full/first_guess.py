@@ -42,7 +42,7 @@ def first_guess(log: Log, rig: Rig, layout: Layout) -> dict[str, float]:
     rotary, swings = rig.kind == "rotary", not only_balances(log)  # feedback would make any shift seem to fit
     skew_s = estimate_skew(data, rig) if swings else 0.0
     data = data.shifted(skew_s=skew_s)
-    gap = find_gap(log, count_rad) if swings and not is_free_swing(log, rig) else {}
+    gap = find_gap(data, rotary, count_rad) if swings and not is_free_swing(log, rig) else {}
     data = without_gap(data, gap)
     log_mistakes.check_angle_unit(data, rig)
     pole = estimate_pole(data, rotary)

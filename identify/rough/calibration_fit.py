@@ -67,7 +67,7 @@ def aligned_windows(log: Log, rig: Rig, direction: float = 0.0) -> Aligned | Non
         return Aligned(data, 0.0, {})
     skew_s = estimate_skew(data, rig, direction)
     data = data.shifted(skew_s=skew_s)
-    gap = find_gap(log, 1 / rig.angle_counts_per_rad)
+    gap = find_gap(data, rig.kind == "rotary", 1 / rig.angle_counts_per_rad)
     return Aligned(without_gap(data, gap), skew_s, gap)
 
 

@@ -1,11 +1,13 @@
 """A sensor's noise, and the place of a potentiometer's gap."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from upright.files.log.schema import Log
+from upright.identify.rough.regression import estimate_pole
 from upright.identify.rough.windows import Windows
 from upright.sim.arrays import Array
 from upright.sim.equations import Model, wrap
@@ -27,7 +29,9 @@ GAP_BIN_RAD, GAP_BIN_NOISES = math.radians(0.5), 2.5  # a bin is this wide, or t
 GAP_NEIGHBOURS_RAD = math.radians(8)
 SPIN_SPAN_S, FAST_SPIN = 0.08, 2.0  # a pole is fast if it turns at this many rad/s, over this long to either side
 NEAREST_GAP_RAD = math.radians(15)  # from hanging; a nearer one would leave the pole no zero
-GAP_CROWDING, FEWEST_IN_GAP = 4, 6  # the gap's bin has this many times its neighbours' readings, and this many more
+GAP_CROWDING, FEWEST_IN_GAP = 2, 3  # the gap's bin has this many times its neighbours' readings, and this many more
+MOST_CANDIDATES = 4
+GAP_BETTER = 0.97  # a gap must leave less than this share of what the pole's equation leaves unexplained without it
 
 
 def noise_of(readings: Array, count: float) -> float:
@@ -40,8 +44,23 @@ def noise_of(readings: Array, count: float) -> float:
     return math.sqrt(variance) if variance > (LEAST_NOISE_COUNTS * count) ** 2 else 0.0
 
 
-def find_gap(log: Log, count_rad: float) -> dict[str, float]:
+def find_gap(data: Windows, rotary: bool, count_rad: float) -> dict[str, float]:
     """The rig file's keys for a potentiometer's gap. They are empty if the pole seems to have crossed none."""
+
+    def unexplained(gap: dict[str, float]) -> float:
+        return estimate_pole(without_gap(data, gap), rotary).unexplained
+
+    best = min(map(_gap_at, _crowded_readings(data.log, count_rad)), key=unexplained, default={})
+    return best if best and unexplained(best) < GAP_BETTER * unexplained({}) else {}
+
+
+def _gap_at(reading: float) -> dict[str, float]:
+    centre = reading * (1 - USUAL_GAP_RAD / math.tau) + math.copysign(USUAL_GAP_RAD / 2, reading)
+    return {"angle_gap": USUAL_GAP_RAD, "angle_gap_centre": wrap(math.pi + centre)}
+
+
+def _crowded_readings(log: Log, count_rad: float) -> Iterator[float]:
+    """Readings, counted from hanging, that a fast pole gives far more often than those around them."""
     later, earlier = (np.interp(log.time + side * SPIN_SPAN_S, log.time, log.angle) for side in (1, -1))
     from_hanging = lean_of(log.angle - math.pi)
     readings = np.sort(from_hanging[np.abs(later - earlier) > 2 * SPIN_SPAN_S * FAST_SPIN])
@@ -53,11 +72,12 @@ def find_gap(log: Log, count_rad: float) -> dict[str, float]:
     in_bin = within(half_bin)
     usual = (within(GAP_NEIGHBOURS_RAD + half_bin) - in_bin) * half_bin / GAP_NEIGHBOURS_RAD
     excess = (in_bin - GAP_CROWDING * usual) * (np.abs(readings) > NEAREST_GAP_RAD)
-    if excess.max(initial=0) < FEWEST_IN_GAP:
-        return {}
-    reading = float(readings[excess.argmax()])
-    centre = reading * (1 - USUAL_GAP_RAD / math.tau) + math.copysign(USUAL_GAP_RAD / 2, reading)
-    return {"angle_gap": USUAL_GAP_RAD, "angle_gap_centre": wrap(math.pi + centre)}
+    for _ in range(MOST_CANDIDATES):
+        if excess.max(initial=0) < FEWEST_IN_GAP:
+            return
+        reading = float(readings[excess.argmax()])
+        excess[np.abs(readings - reading) < GAP_NEIGHBOURS_RAD] = 0
+        yield reading
 
 
 def without_gap(data: Windows, gap: dict[str, float]) -> Windows:

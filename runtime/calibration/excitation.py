@@ -57,6 +57,7 @@ FULL_CALMING_SPIN = 0.7  # of ω; a slower pole is calmed in proportion to its s
 
 # The widest swing comes near enough to the top to show the angle sensor's error there, and any gap on either side.
 WIDEST_SWING_DEG, ENOUGH_SWING_DEG = 165, 152  # from hanging: the one that is aimed for, and the one that ends it
+LEVEL_COS = 0.35  # the energy is measured while the pole is this near the horizontal
 EASING_ENERGY = 0.3  # within this much of its aim, the pumping eases off
 
 OnSample = Callable[[Sample], None]
@@ -173,16 +174,15 @@ class Moves:
 
     def swing_near_top(self, seconds: float) -> None:
         """Pump until the pole has been seen high on both sides, for at most this long."""
-        start_s, sides = self.connection.sample.time_s, set()
+        start_s, sides, lacking = self.connection.sample.time_s, set(), math.inf
         for state in self.ticks(seconds):
             from_hanging = wrap(self.seen.angle - math.pi)
             if abs(from_hanging) > math.radians(ENOUGH_SWING_DEG):
                 sides.add(from_hanging > 0)
             if len(sides) == 2:
                 break
-            lacking = _swing_energy(WIDEST_SWING_DEG) - pole_energy(
-                self.model.pole_gravity, math.cos(state.angle), state.spin
-            )
+            if abs(cos := math.cos(state.angle)) < LEVEL_COS:  # elsewhere a free drive holds some of the energy
+                lacking = _swing_energy(WIDEST_SWING_DEG) - pole_energy(self.model.pole_gravity, cos, state.spin)
             self._shake(state, self._pumping(state, start_s) * clip(lacking / EASING_ENERGY, -1.0, 1.0))
 
     def coast(self, seconds: float) -> None:
@@ -200,6 +200,10 @@ class Moves:
             if calm and abs(state.position) < self.room / 2 and abs(state.speed) < SLOW * self.natural_speed:
                 break
             self._shake(state, 0.0 if calm else self._calming(state))
+
+    def lower_pole(self) -> None:
+        """Take the swing out of a pole that may still be upright."""
+        self.settle(seconds=10.0, swing_deg=15)
 
     def come_to_rest(self) -> None:
         """Calm the pole and then brake the drive, so that the rig does not coast on afterwards."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from upright.files.errors import BadInput, Failed, UprightError
 from upright.firmware_bridge.protocol import ANGLE_ZEROED, HAS_SWITCHES, PLAIN_WIRING, POSITION_ZEROED
+from upright.runtime.alignment import lean
 from upright.runtime.calibration.probing import DirectionFinder
 from upright.runtime.calibration.rig_check import PULSE_SLACK, check_by_moves, checking
 from upright.runtime.calibration.zero import nudge_pole, take_zero
@@ -66,9 +67,10 @@ def prepare(connection: Connection, enter: Callable[[str], None]) -> None:
 
 def wait_for_lift(connection: Connection) -> None:
     """With the drive off, wait until a hand holds the pole upright. A simulated rig has a hand of its own."""
+    model = connection.rig.model()
     start_s = last_down_s = connection.sample.time_s
     while (sample := connection.step()).time_s < last_down_s + LIFTED_S:
-        if abs(wrap(sample.angle)) > LIFTED_RAD:
+        if abs(lean(model, sample)) > LIFTED_RAD:
             last_down_s = sample.time_s
             if connection.simulated:
                 connection.lift()

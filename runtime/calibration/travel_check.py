@@ -49,7 +49,8 @@ STILL_SHARE = 0.3  # nor is creeping at less than this share of the walking spee
 # A stepper counts on at a stop, which shows only as a jolt of the pole.
 LEAST_JOLT_RAD = 0.08  # the swing that a stop must cause, to stand out from the pole's friction and the base's tilt
 JOLT_SHARE = 0.6  # of the walking speed, which the pivot must seem to have lost
-JOLT_NOISES = 4  # with this many standard deviations of the angle's noise on top
+JOLT_NOISES = 5  # with this many standard deviations on top, of the angle's noise or of what the walk has shown so far
+USUAL_JOLT_S = 1.0  # which is averaged over this long
 JOLT_PHASE = 0.6  # ω·t; the pole's spin is averaged over this long before and after a jolt
 
 NEAREST_SWITCH = 1 / 8  # of the travel; presses that lie nearer to their middle are all of the same switch
@@ -226,9 +227,16 @@ class Jolts:
         ticks = math.ceil(JOLT_PHASE / math.sqrt(model.pole_gravity) / period_s)
         self._history: deque[tuple[float, float]] = deque(maxlen=2 * ticks + 1)  # times, and the angle unaccounted for
         # The standard deviation that the angle's noise gives `lost_speed`, through a second difference.
-        self.noise = math.sqrt(6) * model.angle_noise / (ticks * period_s) / model.pole_coupling
+        self._least_noise = math.sqrt(6) * model.angle_noise / (ticks * period_s) / model.pole_coupling
+        self._variance, self._period_s = 0.0, period_s
+        self._waiting: deque[float] = deque(maxlen=2 * ticks)  # the newest values, which may be the start of a jolt
         self._last: Sample | None = None
         self._momentum = self._expected_angle = 0.0  # both from an arbitrary start, which cancels
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of `lost_speed` without a jolt."""
+        return max(self._least_noise, math.sqrt(self._variance))
 
     def lost_speed(self, sample: Sample) -> float:
         """By how much the pivot's true speed seems to have dropped against the counted one, a moment ago."""
@@ -252,7 +260,10 @@ class Jolts:
         (first_s, first), (middle_s, middle), (last_s, newest) = history[0], history[len(history) // 2], history[-1]
         spin_before = (middle - first) / (middle_s - first_s)
         spin_after = (newest - middle) / (last_s - middle_s)
-        return (spin_after - spin_before) * cos / model.pole_coupling
+        if len(self._waiting) == self._waiting.maxlen:
+            self._variance += (self._waiting[0] ** 2 - self._variance) * self._period_s / USUAL_JOLT_S
+        self._waiting.append((spin_after - spin_before) * cos / model.pole_coupling)
+        return self._waiting[-1]
 
 
 def _walking_speed(rig: Rig) -> float:

@@ -3,6 +3,7 @@
 import math
 
 from upright.files.log.writer import LogWriter
+from upright.runtime.alignment import lean
 from upright.runtime.connection import Sample
 from upright.runtime.control.loop import Controller
 from upright.runtime.control.scoring import Scorekeeper
@@ -20,11 +21,11 @@ class Recorder:
         self.scores = Scorekeeper()
         self.last: Sample | None = None
         self.longest_lapse = self._lapse = 0  # a lapse is a number of deadlines missed in a row
-        self._controller, self._log = controller, log
+        self._model, self._controller, self._log = rig.model(), controller, log
         self._trim_gain = TRIM_RAD_PER_S * rig.period_s / rig.travel  # 0 for a slip ring, which has no centre
 
     def add(self, sample: Sample) -> None:
-        time_s, position, angle, command, _, latency_s, missed, _ = sample
+        time_s, position, _, command, _, latency_s, missed, _ = sample
         last, self.last = self.last, sample
         if last:
             newly_missed = missed - last.missed
@@ -32,7 +33,7 @@ class Recorder:
             self.longest_lapse = max(self.longest_lapse, self._lapse)
             if self._log:  # the log is one row behind, so that its last row can get the fault that ends the run
                 self._log.write(*last)
-        self.scores.add(time_s, position, angle, command, latency_s)
+        self.scores.add(time_s, position, lean(self._model, sample), command, latency_s)
         if self.scores.held:
             trim_rad = self._controller.trim_rad + self._trim_gain * position
             self._controller.trim_rad = clip(trim_rad, -MAX_TRIM_RAD, MAX_TRIM_RAD)

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from upright.files.log.writer import LogWriter
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import Mode
+from upright.runtime.alignment import lean
+from upright.runtime.calibration.excitation import Moves
 from upright.runtime.calibration.preparing import prepare, wait_for_lift
 from upright.runtime.connection import Connection, Glitches, Sample, Stopped
 from upright.runtime.control.loop import BadAction, Controller, control
@@ -17,10 +19,10 @@ from upright.runtime.host.priority import Realtime, realtime
 from upright.runtime.stream import RigFault
 from upright.runtime.supervision.supervisor import HardwareSupervisor, PolicySupervisor
 from upright.runtime.supervision.trial import Trial, TrialResult
-from upright.sim.equations import wrap
 from upright.sim.scores import FALLEN_RAD, RunScore
 
 SHOWN_AS_BALANCING_S = 0.3  # longer than most swings through the top, so that the live view does not flicker
+HEAVY_SWAY = 0.2  # of the travel: a pole is heavy if it sways a free drive by more
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,9 @@ class PolicyRun:
                     if self.trial and self.policy.fault in (Fault.DRIVE_MISMATCH, Fault.POLE_MISMATCH):
                         self.trial.end("mismatch")
                     raise RigFault(self.policy.fault)
+                self._calm_heavy_pole()
             except Stopped:
-                self._ended = "stopped"
+                self._ended = self._ended or "stopped"
             except RigFault as error:
                 self._fault, self._advice = error.fault.label, str(error)
             except BadAction as error:
@@ -110,7 +113,7 @@ class PolicyRun:
             sample = connection.sample
             if sample.time_s >= until_s:
                 self._ended = "time"
-            elif fallen_rad < math.pi and abs(wrap(sample.angle)) > fallen_rad:
+            elif fallen_rad < math.pi and abs(lean(connection.rig.model(), sample)) > fallen_rad:
                 self._ended = "fell"
             elif (log and log.error) or self.policy.fault:
                 self._ended = "fault"
@@ -120,6 +123,13 @@ class PolicyRun:
 
         with connection.recording(record):
             control(connection, self.controller, self.hardware.nudger, keep_going)
+
+    def _calm_heavy_pole(self) -> None:
+        """A heavy pole that is left to fall throws a free cart or arm about, and can take it to an end stop."""
+        rig = self.connection.rig
+        if rig.model().drive_recoil > HEAVY_SWAY * rig.travel:
+            self._enter("calming the pole")
+            Moves(self.connection, rig.model(), min(rig.limits().position, math.pi)).lower_pole()
 
     @contextmanager
     def in_real_time(self) -> Iterator[None]:

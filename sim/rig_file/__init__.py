@@ -14,7 +14,8 @@ from upright.sim.equations import FLAWLESS
 from upright.sim.rig import Rig
 from upright.sim.rig_file.checks import checked_rig
 
-PRESETS = ("cart", "rotary", "stepper-cart", "stepper-rotary")
+TIDY_PRESETS = ("cart", "rotary", "stepper-cart", "stepper-rotary")  # they have none of the flaws
+PRESETS = (*TIDY_PRESETS, "ip02", "inteco", "ferrolho", "potentiometer-cart")
 LARGEST_FILE_MB = 1
 NOT_KEYS = ("lacking", "name", "text")  # the fields of a Rig that are not in its file
 RigLike = Rig | PathLike

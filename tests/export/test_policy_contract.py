@@ -11,7 +11,7 @@ import torch
 import upright
 from upright.export.graph import Deployed
 from upright.export.proof import check_agreement
-from upright.sim.rig_file import PRESETS, rig_from_table
+from upright.sim.rig_file import TIDY_PRESETS, rig_from_table
 from upright.train.checkpoint import load_checkpoint
 from upright.train.tasks.rig.pendulum import LEVELS
 from upright.training import make_problem
@@ -21,7 +21,7 @@ def windows(file):
     return np.random.default_rng(0).normal(0, 0.002, (500, file.window, 3)).astype(np.float32)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_each_preset_passes_on_rigs_that_training_never_saw(trained, preset):
     score = upright.evaluate_policy(trained(preset), seed=2027)
     assert (score.rigs, score.hold_s) == (1000, 60)

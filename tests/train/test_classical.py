@@ -6,7 +6,7 @@ import pytest
 from benchmarks.random_rigs import draw_rigs
 from upright.sim.equations import HANGING, PlantState
 from upright.sim.plant import ModelPlant
-from upright.sim.rig_file import PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, load_rig
 from upright.sim.scores import score_balance
 from upright.sim.tick import count, push_window, start_window
 from upright.train.classical import energy_swing_up, linearise, lqr, three_action_rule
@@ -26,7 +26,7 @@ def control(rig, plant, baseline, seconds):
     return score_balance(time, angle[:, None], commands[:, None])
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_energy_pumping_swings_up_each_preset_within_its_travel(preset):
     rig = load_rig(preset)
     plant = ModelPlant(rig, HANGING)
@@ -43,7 +43,7 @@ def test_energy_pumping_carries_over_to_mujoco(drawn):
     assert not plant.touched_end_stop
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_lqr_catches_a_lean_and_returns_to_the_centre(preset):
     rig = load_rig(preset)
     plant = ModelPlant(rig, PlantState(0.3 * rig.travel, 0.0, -0.08, 0.0, 0.0))

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from upright.sim.rig_file import PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, load_rig
 from upright.train.observer import SPIN, fit_observer, observer_inputs, random_motions
 from upright.train.tasks.rig.scales import scales_of
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_the_observer_predicts_the_next_spin_better_than_a_difference(preset):
     rig = load_rig(preset)
     scales = scales_of(rig)

@@ -14,6 +14,7 @@ import numpy as np
 from upright.sim.arrays import Array
 from upright.sim.rig import Rig
 from upright.sim.scores import HOLD_S, SWING_UP_S, finite_or_none, score_balance
+from upright.sim.sensors import corrected_angle
 from upright.sim.tick import ANGLE_COLUMN, COMMAND_COLUMN
 from upright.train.tasks.rig.pendulum import PendulumTask
 from upright.train.tasks.rig.randomise import draw_models
@@ -107,7 +108,7 @@ def try_rigs(
         for first in range(0, len(starts), rigs_at_a_time):
             stop_if_abandoned()
             columns = slice(first, first + rigs_at_a_time)
-            balance = score_balance(time, angle[:-1, columns], command[:-1, columns])
+            balance = score_balance(time, corrected_angle(rig.model(), angle[:-1, columns], np), command[:-1, columns])
             scores.append((balance.swing_up_s, balance.rms_deg, balance.command_change))
         swing_up_s, rms_deg, command_change = map(np.concatenate, zip(*scores, strict=True))
         return swing_up_s <= deadline_s, guarded, swing_up_s, rms_deg, command_change

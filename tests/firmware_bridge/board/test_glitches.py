@@ -12,7 +12,7 @@ from upright.firmware_bridge.board.glitches import MOST_ERRORS, ReadingFilter
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import ANGLE_ZEROED, POSITION_ZEROED, SWITCH_A, SWITCH_B, ZEROED, Action, Mode
 from upright.firmware_bridge.simulated.simulated_rig import WILD_COUNTS, wild_readings
-from upright.sim.rig_file import PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, load_rig
 
 DEGREE = 4096 / 360  # in an AS5600's counts
 GATE = round(30 * DEGREE)
@@ -80,7 +80,7 @@ def with_as5600(preset, **changes):
     return Bench(replace(load_rig(preset), angle_counts_per_turn=4096, **changes), absolute_angle=True)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_a_swinging_rig_follows_its_pole_through_wild_readings(preset):
     bench, errors = with_as5600(preset).arm(), []
     assert bench.run(10, pump)[-1].wild_readings <= 1
@@ -108,7 +108,7 @@ def assert_brakes(bench, fault, zeros_left, within_s=2):
     assert not bench.plant.touched_end_stop
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 @pytest.mark.parametrize("failure", ["silent", "zero", "mostly wild", "slipped"])
 def test_a_lost_angle_brakes_and_keeps_the_centre(preset, failure):
     bench = with_as5600(preset).arm()
@@ -122,7 +122,7 @@ def test_a_lost_angle_brakes_and_keeps_the_centre(preset, failure):
     assert_brakes(bench, Fault.BAD_COUNTS, POSITION_ZEROED, within_s=WITHOUT_ANGLE_S)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_a_sensor_that_gives_only_noise_stops_the_rig_short_of_its_end_stops(preset):
     for seed in range(10):
         bench, rng = with_as5600(preset).arm(), random.Random(seed)

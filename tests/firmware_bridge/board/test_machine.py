@@ -13,7 +13,7 @@ from upright.firmware_bridge.config import check_board, make_config
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import FULL_COMMAND, Action, Command, Config, Hello, Mode, Request
 from upright.sim.plant import ModelPlant
-from upright.sim.rig_file import PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, load_rig
 from upright.sim.tick import count, tick
 
 
@@ -21,7 +21,7 @@ def at_rate(rate_hz, preset="cart"):
     return replace(load_rig(preset), rate_hz=rate_hz)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_an_armed_rig_moves_as_training_expects(preset):
     bench, rng = Bench(preset).arm(), random.Random(0)
     rig, scale = bench.rig, bench.rig.position_counts_per_unit

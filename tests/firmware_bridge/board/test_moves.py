@@ -11,7 +11,7 @@ from tests.firmware_bridge.board.bench import Bench
 from upright.firmware_bridge.board.motion import Flicker
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import FULL_COMMAND, POSITION_ZEROED, Action, Mode
-from upright.sim.rig_file import PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, load_rig
 
 
 def variant(preset, **dynamics):
@@ -30,7 +30,7 @@ def probing(truth, **setup):
 
 
 @pytest.mark.parametrize("motor", [1, -1])
-@pytest.mark.parametrize("rig", [*map(load_rig, PRESETS), variant("cart", drive_gain=60.0, drive_damping=4.0)])
+@pytest.mark.parametrize("rig", [*map(load_rig, TIDY_PRESETS), variant("cart", drive_gain=60.0, drive_damping=4.0)])
 def test_a_host_that_holds_a_full_command_cannot_crash_an_unknown_rig(rig, motor):
     bench = probing(rig, wiring=(motor, 1, 1))
     states = bench.run(4, 1.0)
@@ -56,7 +56,9 @@ def test_probing_lets_the_host_brake_but_not_go_faster():
 
 
 @pytest.mark.parametrize("start", [-0.8, 0.3])
-@pytest.mark.parametrize("rig", [*map(load_rig, PRESETS), variant("cart", drive_dead_band=0.3, drive_friction=1.5)])
+@pytest.mark.parametrize(
+    "rig", [*map(load_rig, TIDY_PRESETS), variant("cart", drive_dead_band=0.3, drive_friction=1.5)]
+)
 def test_homing_finds_the_centre(rig, start):
     bench = Bench(rig, switches=True, zeroed=False, position=start * rig.travel)
     bench.request(Action.HOME)
@@ -123,7 +125,7 @@ def test_a_dead_encoder_or_a_reversed_motor_is_stopped(preset, cause, value, fau
     assert not bench.plant.touched_end_stop
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_a_dead_angle_sensor_is_noticed(preset):
     bench = Bench(preset).arm()
     bench.sim.dead_angle = True

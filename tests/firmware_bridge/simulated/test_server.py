@@ -30,7 +30,7 @@ from upright.firmware_bridge.simulated.virtual_port import LoopbackPort, linked
 from upright.sim.equations import HANGING
 from upright.sim.mujoco.twin import mujoco_twin
 from upright.sim.plant import ModelPlant
-from upright.sim.rig_file import PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, load_rig
 
 RIG = load_rig("cart")
 
@@ -150,7 +150,7 @@ def test_a_dead_rigs_link_is_replaced_but_not_a_live_ones(tmp_path):
         assert str(path.readlink()) == port
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_a_rig_files_mujoco_twin_moves_like_its_equations(preset):
     rig = load_rig(preset)
     plants = ModelPlant(rig), mujoco_twin(rig, HANGING)

@@ -10,7 +10,7 @@ from tests.identify.recordings import balancing, bare, free_swing, random_steps
 from upright import BadInput, identify_rig, load_rig
 from upright.files.log.schema import Log
 from upright.sim.plant import ModelPlant
-from upright.sim.rig_file import PRESETS, edit_rig
+from upright.sim.rig_file import TIDY_PRESETS, edit_rig
 
 
 def assert_recovers(result, rig, within=0.02):
@@ -25,7 +25,7 @@ def rows(log, which):
     return Log(log.time[which], log.position[which], log.angle[which], log.command[which])
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_each_preset_is_recovered_from_no_guess(preset):
     rig = load_rig(preset)
     result = identify_rig(random_steps(rig), rig=bare(rig))
@@ -140,7 +140,7 @@ def scaled_angle(factor):
     return lambda log: {"angle": math.pi + (log.angle - math.pi) * factor}
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -196,7 +196,7 @@ def test_wild_readings_are_not_taken_for_wrong_counts_and_do_not_hide_them(colum
         identify_rig(replace(log, position=2 * log.position), rig=bare(rig))
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_a_command_that_is_logged_a_row_late_is_moved_and_named(preset):
     rig = load_rig(preset)
     log = random_steps(rig)

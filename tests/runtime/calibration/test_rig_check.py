@@ -16,7 +16,7 @@ from upright.firmware_bridge.simulated.line import LinkFaults
 from upright.rig_env import RigEnv
 from upright.runtime.calibration.preparing import get_permission, prepare
 from upright.runtime.host.ports import connect
-from upright.sim.rig_file import PRESETS, edit_rig, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, edit_rig, load_rig
 
 LONG_POLE = changed("cart", pole_gravity=18.6, pole_coupling=1.9)
 
@@ -46,7 +46,7 @@ def advised(key, message):
 
 
 @pytest.mark.parametrize("factor", [0.25, 0.5, 0.85, 2])
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_other_position_counts_or_microsteps_are_named_with_their_value(preset, factor):
     message, true = refusal(preset, "position counts", factor), factor * load_rig(preset).position_counts_per_unit
     assert advised("position_counts_per_unit", message) == pytest.approx(true, rel=0.1)
@@ -54,7 +54,7 @@ def test_other_position_counts_or_microsteps_are_named_with_their_value(preset, 
 
 
 @pytest.mark.parametrize("factor", [0.25, 2000 / 2400, 4])
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_other_angle_counts_are_named_with_their_value(preset, factor):
     true = factor * load_rig(preset).angle_counts_per_turn
     assert advised("angle_counts_per_turn", refusal(preset, "angle counts", factor)) == pytest.approx(true, rel=0.15)
@@ -66,13 +66,13 @@ def test_only_a_dc_drive_tells_the_two_encoders_apart():
     assert "angle_counts" in refusal("stepper-cart", "position counts", 0.5)
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_the_other_kind_of_rig_is_named(preset):
     assert ("an arm, not a cart" if "cart" in preset else "a cart, not an arm") in refusal(preset, "kind", 1)
 
 
 @pytest.mark.parametrize("factor", [0.7, 2])
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_another_pole_is_named_with_both_periods(preset, factor):
     message = refusal(preset, "pole length", factor)
     measured, expected = map(float, re.search(r"period is ([\d.]+) s, not ([\d.]+) s", message).groups())

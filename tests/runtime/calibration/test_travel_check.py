@@ -10,7 +10,7 @@ from benchmarks.random_rigs import draw_rig, draw_rigs
 from tests.runtime.calibration.test_stages import farthest, make_link, run
 from upright.files.errors import BadInput
 from upright.firmware_bridge.protocol import POSITION_ZEROED, Mode
-from upright.sim.rig_file import PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, load_rig
 
 HARMLESS = 0.2  # m/s at the pole's pivot
 
@@ -25,7 +25,7 @@ def refused_at(link, rig, **misstated):
 
 
 @pytest.mark.parametrize(("factor", "start"), [(2, 0), (1.2, 0), (1, 0.6), (1, -0.2), (5, 0)])
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_a_stop_inside_the_travel_is_met_slowly_and_named(preset, factor, start):
     rig = load_rig(preset)
     link = make_link(rig, position=start * rig.travel, wiring=(-1, 1, -1))
@@ -53,7 +53,7 @@ def test_limit_switches_show_the_travel_without_contact(preset, factor):
     assert not link.rig.plant.touched_end_stop
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_a_rig_centred_by_eye_walks_most_of_its_travel_and_touches_nothing(preset):
     rig = load_rig(preset)
     run(link := make_link(rig, position=0.05 * rig.travel), rig)

@@ -25,7 +25,7 @@ LEVELS = np.linspace(-1, 1, 15, dtype=np.float32) ** 3
 
 # The reward charges for what a tighter guard would cut, so that a trained policy keeps clear of the real one.
 # These are the tighter guard's limits, as shares of the real ones.
-TIGHT_POSITION, TIGHT_SPEED, TIGHT_BRAKING = 0.9, 0.9, 0.8
+TIGHT_POSITION, TIGHT_SPEED, TIGHT_BRAKING = 0.86, 0.9, 0.72
 
 MAX_ENERGY = 4.0  # an episode ends here: the pole spins with three times the energy that a swing-up adds
 STARTS_PER_RIG = 16  # drawn at a time, so that a rig seldom meets the same episode twice

@@ -10,6 +10,7 @@ from upright.sim.inverse import breakaway_command
 from upright.sim.rig import Rig
 
 DECISION_RAD = 0.13  # the time for which training holds each action; noise that changes faster explores nothing
+STICKY_RAD = 0.02  # a bearing is sticky if it holds this lean
 MAX_REACH = 2  # in natural units; a swing-up needs no more, and a slip ring's travel sets no limit
 
 # A policy is expected to catch a lean of MAX_CATCHABLE_RAD, or less where the drive or the travel would not allow it.
@@ -39,6 +40,7 @@ class Scales:
     catchable_lean: float  # rad
     repeat: int  # the action repeat: ticks for each decision in training
     window: int  # K, the ticks in an observation
+    is_flawed: bool  # it has noise, a delay or a sticky bearing, any of which hides some of its state from a policy
 
     @property
     def speed(self) -> float:
@@ -77,4 +79,5 @@ def scales_of(rig: Rig) -> Scales:
         catchable_lean=catchable_lean,
         repeat=max(1, round(ticks_per_decision)),
         window=min(max(window, MIN_WINDOW), MAX_WINDOW) + waiting_commands,
+        is_flawed=bool(noise_rad or rig.delay_s or model.pole_friction > STICKY_RAD * model.pole_gravity),
     )
