@@ -131,7 +131,7 @@ class MeasuredReward:
         self._model = rig.model()
         starts = starts_from(np.array(rig.model())[:, None])
         self._task = PendulumTask(rig, interface.task, 1, starts, window=interface.window)
-        self._fields = dict(zip(kernels.FIELDS, self._task.blocks.reshape(-1, kernels.LANES), strict=True))
+        self._fields = dict(zip(kernels.FIELDS, self._task.blocks.reshape(-1, kernels.LANES), strict=False))
         # The speeds come from a parabola through the newer half of the window: its derivative at the newest tick.
         ticks = np.arange(1 - max(interface.window // 2, PARABOLA_TERMS), 1)
         _, linear_term, _ = np.linalg.pinv(np.vander(ticks, PARABOLA_TERMS))

@@ -79,6 +79,7 @@ def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: fl
     Calibration, which has no dynamics yet, gives the `limits` and the `stiction` that its probing found.
     """
     check_board(info, rig)
+    may_have_gap = limits is not None or rig.dynamics is None or rig.dynamics.angle_gap > 0  # calibration does not know
     if limits is None and is_measured(info, rig):
         limits = rig.limits()
     top_speed = min(rig.max_speed or math.inf, info.max_counts_per_s / rig.position_counts_per_unit)
@@ -95,6 +96,7 @@ def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: fl
         motor_direction=rig.motor_direction or 1,
         position_direction=rig.position_direction or 1,
         angle_direction=rig.angle_direction or 1,
+        may_have_gap=may_have_gap,
         period_us=round(1e6 / rig.rate_hz),
         position_per_count=1 / rig.position_counts_per_unit,
         radians_per_count=1 / rig.angle_counts_per_rad,

@@ -71,7 +71,7 @@ def expected_acceleration(limits: Limits, speed: float, command: float) -> float
 def pending_steps(limits: Limits, speed: float, command: float) -> float:
     """What the guard remembers of an applied command: its expected acceleration, as a whole number."""
     steps = expected_acceleration(limits, speed, command) * (STEPS_PER_GAIN / limits.gain)
-    return float(math.floor(clip(steps, -MOST_STEPS, MOST_STEPS) + 0.5))
+    return float(round(clip(steps, -MOST_STEPS, MOST_STEPS)))
 
 
 def pending_speed(limits: Limits, steps: float) -> float:

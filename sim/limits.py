@@ -20,6 +20,8 @@ DEAD_TIME_ERROR = 0.3  # this share of the dead time is added to the hold, as a 
 PREDICTION_ERROR = 0.1  # and this share of the distance covered in it, at the top speed, is taken off the limit
 NOISE_COMMAND = 0.1  # speeds are smoothed until the sensors' noise moves a braking command by about this much,
 LONGEST_SMOOTHING_S = 0.04  # but no more than this
+# An error in κ misjudges a spinning pole's momentum as well as its sway, so the limit gives up this many of them.
+RECOIL_ERRORS, UNFITTED_ERROR = 5, 0.05  # the second is the standard error of an unfitted κ, as a share of it
 LIGHT_POLE = 0.05  # κρ; below this, the pole's part of the momentum is too small to wait for a late angle sensor
 
 
@@ -39,7 +41,8 @@ def make_limits(model: Model, uncertainty: Mapping[str, float], rate_hz: float, 
     angle_error = 2 * sum(abs(getattr(model, key)) for key in MAGNET_KEYS) + model.angle_gap / 2
     damped_speed = gain / model.drive_damping if model.drive_damping else math.inf
     top_speed = min(math.sqrt(2 * gain * min(travel, math.tau)), damped_speed, model.max_speed)
-    margin = recoil * (1 + angle_error) + PREDICTION_ERROR * top_speed * dead_time_s
+    recoil_error = min(uncertainty.get("drive_recoil", math.inf), UNFITTED_ERROR * recoil)
+    margin = recoil * (1 + angle_error) + RECOIL_ERRORS * recoil_error + PREDICTION_ERROR * top_speed * dead_time_s
     return Limits(
         period_s=period_s,
         position=max(TRAVEL_USED * travel - margin, LEAST_TRAVEL_USED * travel),

@@ -149,5 +149,5 @@ class Rig:
         push = model.drive_gain - model.drive_friction
         free_running = push / model.drive_damping if model.drive_damping else math.inf
         # It speeds up from one end of the travel, and must brake before the other.
-        within_travel = math.sqrt(4 * limits.position / (1 / push + 1 / limits.braking))
+        within_travel = math.sqrt(4 * limits.position / (1 / push + 1 / limits.braking) / (1 + limits.swing_inertia))
         return min(limits.speed, model.max_speed, free_running, within_travel)

@@ -35,6 +35,7 @@ TOLERABLE_POSITION = 0.6  # of the guard's limit, or of the natural length if th
 TOLERABLE_ANGLE_RAD = 0.05
 TOLERABLE_ACCELERATION_G = 0.15
 OWN_GUARD_SHARE = 0.95  # of the position limit. The controllers guard themselves there, so the rig's guard need not.
+OWN_GUARD_HOLDS = 3  # times the rig's hold, so that their braking starts sooner and jolts the pole less
 
 # The Kalman filter, which starts afresh on each window.
 PROCESS_NOISE_G = 0.03  # the accelerations that it expects the model to miss
@@ -117,7 +118,7 @@ def _model_based(rig: Rig, pumping: Pumping) -> Baseline:
     feedback = _lqr_gains(rig, a, b)
     window = round(clip(WINDOW_RAD / math.sqrt(model.pole_gravity) * rig.rate_hz, MIN_WINDOW, MAX_WINDOW))
     kalman_gains = _kalman_gains(rig, a, b, window)
-    own_limits = limits._replace(position=OWN_GUARD_SHARE * limits.position)
+    own_limits = limits._replace(position=OWN_GUARD_SHARE * limits.position, hold_s=OWN_GUARD_HOLDS * limits.hold_s)
 
     def act(obs: Array) -> Array:
         return _commands(np.ascontiguousarray(obs, np.float32), model, own_limits, kalman_gains, feedback, pumping)

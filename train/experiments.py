@@ -43,6 +43,11 @@ def find_cause(failed: Trainer, report: Callable[[Progress], None]) -> str:
         rewards = [reward for _, reward in trainer.record.curve[first:]]
         return float(np.mean(rewards[-max(len(rewards) // 3, 1) :]))
 
+    if (as_it_is := _rigs_held(failed)) >= WORKS * TEST_RIGS:
+        return (
+            "It misses only narrowly, so it may well balance the rig itself: `upright auto` tries such a policy there, "
+            "and --for-trial writes it. Another --seed may pass."
+        )
     experiments = []
     for change in possible_changes(rig):
         problem = RigProblem(change.rig, failed.problem.task)
@@ -53,7 +58,7 @@ def find_cause(failed: Trainer, report: Callable[[Progress], None]) -> str:
         return "Nothing in its model stands out as a cause, so another --seed may pass."
     experiments.sort(key=lambda each: -train(each.trainer, FIRST_STEPS))
 
-    as_it_is, results = _rigs_held(failed), []
+    results = []
     for change, trainer in experiments[:FINALISTS]:
         train(trainer, SECOND_STEPS)
         results.append((held := _rigs_held(trainer), change))

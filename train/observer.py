@@ -31,7 +31,7 @@ RIDGE = 1e-7  # regularisation for each motion, since neighbouring ticks give ne
 COMMAND_SCALE = 0.015  # about DECISION_RAD², which makes a command comparable to the move that it causes
 GENTLE_SIZE = 0.06  # in natural units: the leans and spins of a balancing pole
 GENTLE_RAD = 1.4  # of the free swing: for this long, such a pole stays near the top by itself
-# A rig with delay or noise needs an observer that leans on the model, and would take an error in the zero for a spin.
+# A flawed rig needs an observer that leans on the model, and would take an error in the zero for a spin.
 # So its motions have such an error, and are larger, or else the fit would learn that the pole is always near the top.
 OFFSET_RAD, WIDER_GENTLE_SIZE = 0.015, 0.2
 JITTERY_SHARE = 0.15  # of the motions get a new command at every tick, as a policy may give
@@ -105,15 +105,14 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
     """
     scales, rng = scales_of(rig), np.random.default_rng(0)
     gentle = np.arange(MOTIONS) % 2 == 0
-    leans_on_model = bool(rig.model().angle_noise or rig.delay_s)
-    size = np.where(gentle, WIDER_GENTLE_SIZE if leans_on_model else GENTLE_SIZE, 1.0)
+    size = np.where(gentle, WIDER_GENTLE_SIZE if scales.is_flawed else GENTLE_SIZE, 1.0)
     # An upright pole falls away during a long window, so its motion starts smaller.
     start_size = np.where(gentle, size * min(math.exp(GENTLE_RAD - scales.omega * window * rig.period_s), 1), size)
     position, speed, angle, spin, command = rng.uniform(-1, 1, (5, MOTIONS))
     angle *= np.where(gentle, start_size, math.pi)
     starts = starts_from(
         draw_models(rig, MOTIONS, rng),
-        angle_offset=rng.normal(0, OFFSET_RAD * leans_on_model, MOTIONS),  # else trying to see it only adds noise
+        angle_offset=rng.normal(0, OFFSET_RAD * scales.is_flawed, MOTIONS),  # else trying to see it only adds noise
         position=START_POSITION * scales.reach * position,
         speed=START_SPEED * min(scales.top_speed, scales.speed) * speed * np.minimum(GENTLE_SPEED_RATIO * size, 1),
         angle=angle,

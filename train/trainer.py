@@ -166,7 +166,8 @@ class Trainer:
 
     def accepts(self, verdict: Verdict) -> bool:
         round_is_over = self.run.remaining == 0
-        return verdict.clear_pass or (verdict.narrow_pass and round_is_over)
+        has_tried_long = self.record.round >= self.problem.rounds_before_narrow_pass
+        return verdict.clear_pass or (verdict.narrow_pass and round_is_over and has_tried_long)
 
     def train(self, steps: int, report: Callable[[Progress], None]) -> Iterator[None]:
         """Run the current round until it has taken `steps`. Yields whenever a screening is due, and at the end."""

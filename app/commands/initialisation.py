@@ -11,6 +11,7 @@ from upright.files.kinds import NEW
 from upright.files.outputs import claim
 from upright.files.reading import PathLike
 from upright.files.validation import suggestion
+from upright.sim.rig import Rig
 from upright.sim.rig_file import PRESETS, load_rig, rig_from_table, rig_to_table
 
 OPTIONS = {  # each key that can be given, and its option of `upright init`
@@ -150,8 +151,12 @@ def _text(values: Values, preset: str | None, borrowed: list[str]) -> str:
 def _dynamics(table: Values, preset: str | None) -> str:
     derived = ("drive_gain",) if table["drive"] == "stepper" else ()  # it follows from max_acceleration
     lines = "".join(_line(key, value) for key, value in table["dynamics"].items() if value and key not in derived)
+    board = ""
+    if table["max_counts_per_s"] != Rig.max_counts_per_s:
+        board = "\n" + _line("max_counts_per_s", table["max_counts_per_s"], "of the preset's board")
     return (
-        f"\n# NOT MEASURED: these are the {preset} preset's, for simulation. The guard relies on them to brake,\n"
+        f"{board}\n# NOT MEASURED: these are the {preset} preset's, for simulation. "
+        "The guard relies on them to brake,\n"
         f"# so delete this table before the file drives a real rig.\n[dynamics]\n{lines}"
     )
 

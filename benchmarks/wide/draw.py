@@ -1,5 +1,6 @@
 """The wide draw: random MuJoCo rigs with several flaws each. docs/benchmark-rigs.md describes it."""
 
+import math
 import random
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -8,11 +9,12 @@ from benchmarks.random_rigs import GROUPS, DrawnRig, draw_parts, draw_pole_and_r
 from benchmarks.wide.bounds import broken_bound
 from benchmarks.wide.flaws import MOST_FRICTION_SKEW, NAMES, Sizes, WideFlaws, draw_flaws
 from benchmarks.wide.plant import WidePlant
-from benchmarks.wide.sensors import ABSOLUTE_COUNTS
+from benchmarks.wide.sensors import ABSOLUTE_COUNTS, HALF_GAP_RAD
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
-from upright.sim.equations import PlantState
+from upright.sim.equations import PlantState, wrap
 from upright.sim.mujoco.physics import Flaws
-from upright.sim.rig_file import parse_rig
+from upright.sim.rig import MAIN_COEFFICIENTS, Rig
+from upright.sim.rig_file import edit_rig, parse_rig
 from upright.sim.rig_file.measures import Measures
 
 
@@ -26,6 +28,31 @@ class WideRig(DrawnRig):
 
     def plant(self, state: PlantState | None = None) -> WidePlant:
         return WidePlant(self.bare, self.measures, self.flaws, self.wide, state)
+
+    @property
+    def modelled(self) -> Rig:
+        """The known rig with those flaws that the equations have, as a good fit would give it."""
+        wide = self.wide
+        count_rad = math.tau / (2**wide.potentiometer_bits if wide.potentiometer_bits else ABSOLUTE_COUNTS)
+        flaws = {
+            "drive_delay_s": wide.command_delay_s,
+            "position_delay_s": wide.position_delay_s,
+            "angle_delay_s": wide.angle_delay_s,
+            "drive_current_limit": wide.current_limit,
+            "drive_coasting": float(wide.coasts),
+            "drive_dead_band_skew": wide.dead_band_skew,
+            "drive_bias": -wide.friction_skew * self.known.model().drive_friction,
+            "pole_drag": wide.air_drag,
+            "angle_noise": wide.noise_counts * count_rad,
+            "angle_once_sin": wide.once_rad * math.cos(wide.once_phase),
+            "angle_once_cos": wide.once_rad * math.sin(wide.once_phase),
+            "angle_twice_sin": wide.twice_rad * math.cos(wide.twice_phase),
+            "angle_twice_cos": wide.twice_rad * math.sin(wide.twice_phase),
+        }
+        if wide.potentiometer_bits:
+            flaws |= {"angle_gap": 2 * HALF_GAP_RAD, "angle_gap_centre": wrap(math.pi + wide.mounting_rad)}
+        exact = dict.fromkeys((*MAIN_COEFFICIENTS, "drive_damping", "drive_recoil"), 0.0)  # the least spreads remain
+        return edit_rig(self.known, {"dynamics": flaws, "uncertainty": exact})
 
     def link(self, **changes: object) -> LockstepLink:
         link = super().link(**{"absolute_angle": self.wide.absolute_angle, **changes})

@@ -8,11 +8,15 @@ from upright.sim.equations import clip
 # These times lie just off a whole number of ticks, so that rounding cannot decide a comparison.
 SETTLING_S = 0.6025  # after this, a little drift is put up with
 BRAKING_S = 0.8525  # with the watchdog's 100 ms, the drive is off within a second of the last command
+CALMING_S = 0.5525  # a heavy pole is damped for this long, less the time that its momentum will take to brake
 RETREAT_S = 0.1525  # long enough for a drive that is free to give counts
 DAMPING_S = 6.0025  # long enough to take most of the swing out of a pole that is heavy enough to matter
 
 RETURN_PER_S = 5.0  # the speed asked for, for each unit that the rig stands too near an end stop
 CENTRING_PER_S = 1.25  # likewise from the centre, while damping; slow against the swing of any pole
+CALMING_RETURN_PER_S = 3.0  # and while calming a heavy pole, when there is less time
+CALMING_RATE = 2.0  # times ω; a pole that has been pumped turns faster than it swings
+SWAYING_PER_S = 1.0  # a pole is heavy if its momentum reaches this many reaches a second
 CALM_REACTIONS = 2.1  # the momentum must stay low for this many of the guard's reaction times
 DRIFT_REACTIONS = 4  # and is averaged over this many, which shows a drift of less than a count a tick
 LEAST_DRIFT = 1 / 24  # of the reach a second; friction stops a drive that is slower than this
@@ -27,9 +31,17 @@ class Brake:
     def __init__(self, motion: Motion) -> None:
         self.seconds = self.calm_s = 0.0
         self.last_speed, self.drift = motion.speed, motion.momentum
+        self.is_swayed = False  # by a heavy pole, which would go on shaking the free drive towards an end stop
 
     def steer(self, motion: Motion, position: float) -> float | None:
         """With both sensors."""
+        config, limits = motion.config, motion.limits
+        self.is_swayed |= config.recoil * abs(motion.spin) > SWAYING_PER_S * motion.reach
+        if self.is_swayed and abs(motion.momentum) < limits.braking * (CALMING_S - self.seconds):
+            # A drive that follows the momentum leaves the pole its swing. One that yields slowly takes the swing out.
+            self.seconds += limits.period_s
+            self.last_speed = motion.speed
+            return self._damp(motion, CALMING_RETURN_PER_S * position + motion.speed_gain, CALMING_RATE)
         return self._approach(motion, motion.momentum, self._return_speed(motion, position) - motion.speed_gain)
 
     def steer_without_position(self, motion: Motion, position: float, retreat: int) -> float | None:
@@ -46,8 +58,14 @@ class Brake:
         self.calm_s = self.calm_s + limits.period_s if abs(motion.speed) < motion.wrong_speed / 4 else 0.0
         if self.calm_s * swing_rate > math.pi or self.seconds > DAMPING_S:  # half a swing passes through its fastest
             return None
-        damping = min(swing_rate / motion.config.drive_gain, 1 / (limits.gain * limits.reaction_s))
-        return clip((-CENTRING_PER_S * position - motion.speed) * damping, -1.0, 1.0)
+        return self._damp(motion, CENTRING_PER_S * position, 1.0)
+
+    @staticmethod
+    def _damp(motion: Motion, lead: float, rate: float) -> float:
+        """The command of a damper on the drive's speed plus `lead`. `rate` is its strength, as a multiple of ω."""
+        config, limits = motion.config, motion.limits
+        damping = min(rate * config.swing_rate / config.drive_gain, 1 / (limits.gain * limits.reaction_s))
+        return clip(-(motion.speed + lead) * damping, -1.0, 1.0)
 
     @staticmethod
     def _return_speed(motion: Motion, position: float) -> float:

@@ -52,7 +52,7 @@ class ReadingFilter:
 
     def __init__(self, bits: int, gate: int = 0, noise: int = NOISE_COUNTS) -> None:
         self.bits, self.gate, self.noise = bits, gate, noise
-        self.estimate = 0
+        self.estimate, self.may_have_gap = 0, False
         self.restart()
 
     def restart(self) -> None:
@@ -86,7 +86,7 @@ class ReadingFilter:
         # A failed transfer gives all zeros or all ones, which can lie near the truth. So these must fit closely.
         blank = signed(reading, self.bits) in (0, -1)
         gate = self.noise + min(2 * self.usual_error, self.gate // BLANK_GATE_DIVISOR) if blank else self.gate
-        if abs(error) <= gate or (blank and self._runs_into_gap(reading, gate)):
+        if abs(error) <= gate or (blank and self.may_have_gap and self._runs_into_gap(reading, gate)):
             if not blank:
                 self.usual_error = max(abs(error), self.usual_error * 7 // 8)  # it loses an eighth in each tick
             # After a gap, this is the change of speed if the acceleration was constant.

@@ -71,6 +71,7 @@ def adopt_config(board: BoardState, config: Config) -> None:
     period_s = config.period_us * 1e-6
     gate_turns = angle_gate_rad(config.spin_limit, period_s) / math.tau
     board.angle_filter.gate = int(gate_turns * (1 << board.info.angle_bits))
+    board.angle_filter.may_have_gap = bool(config.may_have_gap)
     board.position_direction = config.motor_direction if config.stepper else config.position_direction
     board.watchdog_ticks = protocol.WATCHDOG_US // config.period_us
     countable_speed = board.info.max_counts_per_s * config.position_per_count
@@ -117,6 +118,7 @@ def _is_runnable(config: Config, info: Info) -> bool:
         and all(0 < value < math.inf for value in (*scales, *gains))
         and all(value > 0 for value in (*limits, config.homing_speed, config.most_force))
         and all(0 <= value < math.inf for value in (*amounts, *losses))
+        and config.may_have_gap <= 1
         and 0 <= config.coasting <= 1
         and 0 <= config.delay_ticks <= MOST_DELAY_TICKS
         and abs(config.skew_ticks) <= MOST_DELAY_TICKS

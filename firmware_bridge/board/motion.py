@@ -36,6 +36,7 @@ STALL_COUNTS = 8  # and also this many counts, for the sake of a coarse encoder
 WRONG_SPEED = 0.5  # in reaches a second: a drive that gains this much against its command runs the wrong way
 WRONG_WAY_COUNTS = 4  # but a speed that looks like fewer counts than this may be only rounding
 POLE_ERROR = 0.5  # the pole's part of the momentum may be wrong by this share of it
+BLIND_MOMENTUM = 1.5  # without the angle, the guard takes the momentum to be this many times the drive's speed
 REBOUND = 0.6  # a drive bounces off an end stop with at most this share of its speed
 REBOUND_S = 0.2  # the time constant with which that speed is forgotten
 
@@ -100,7 +101,10 @@ class Motion:
         self.speed = self.spin = self.last_spin = 0.0
         self.position_flicker, self.angle_flicker = Flicker(), Flicker()
         self.moved = self.turned = False  # in the last tick, by more than a flicker
-        self.angle_known = False
+        # No pole stops within a tick from this spin. A reading that does is of a dead sensor, or in a gap.
+        counted_spin = WRONG_WAY_COUNTS * config.radians_per_count / limits.period_s
+        self.unstoppable_spin = math.inf if config.may_have_gap else max(config.swing_rate, counted_spin)
+        self.angle_known = self.stopped_dead = False
         self.from_hanging = 0.0  # the pole's angle, which is θ − π
         self.sin = 0.0  # sinθ
         self.momentum = 0.0  # of drive and pole together, as a speed: only the motor and friction change it
@@ -128,7 +132,10 @@ class Motion:
 
     def outlook(self, position: float, with_pole: bool = True) -> Outlook:
         """For the guard. `position` is the counted one."""
-        sin, momentum = (self.sin, self.momentum) if with_pole else (0.0, self.speed)
+        if with_pole and not self.stopped_dead:
+            sin, momentum = self.sin, self.momentum
+        else:  # assume the worst of a pole that cannot be seen
+            sin, momentum = sign_of(position), BLIND_MOMENTUM * self.speed if self.limits.recoil else self.speed
         return look_ahead(self.limits, position - self.position_backlog, sin, self.speed, momentum, self.pending)
 
     def note_command(self, command: float) -> None:
@@ -160,6 +167,7 @@ class Motion:
         self.speed = estimate_speed(limits, self.speed, distance)
         self.last_spin = self.spin
         self.spin = estimate_speed(limits, self.spin, turn)
+        self.stopped_dead = not self.turned and (self.stopped_dead or abs(self.last_spin) > self.unstoppable_spin)
 
         self.from_hanging = wrap(self.from_hanging + turn)
         sin = -math.sin(self.from_hanging - self.angle_backlog) if self.angle_known else 0.0

@@ -110,7 +110,7 @@ def find_angle_scale(data: Windows, rotary: bool, likely: Sequence[float] = ()) 
 
 def angle_counts_advice(rig: Rig, scale: float) -> str:
     return (
-        f"its angle reads {scale:.3g} times the pole's true turn: `angle_counts_per_turn` should be about "
+        f"its angle reads {scale:.4g} times the pole's true turn: `angle_counts_per_turn` should be about "
         f"{rig.angle_counts_per_turn * scale:.0f}, not {rig.angle_counts_per_turn:g}"
     )
 

@@ -40,7 +40,7 @@ def first_guess(log: Log, rig: Rig, layout: Layout) -> dict[str, float]:
     if (data := make_windows(log, LEAST_SWING_COUNTS * count_rad)) is None:
         return {}
     rotary, swings = rig.kind == "rotary", not only_balances(log)  # feedback would make any shift seem to fit
-    skew_s = estimate_skew(data, rig) if swings else 0.0
+    skew_s = estimate_skew(data, rig, direction=1) if swings else 0.0
     data = data.shifted(skew_s=skew_s)
     gap = find_gap(data, rotary, count_rad) if swings and not is_free_swing(log, rig) else {}
     data = without_gap(data, gap)
@@ -61,7 +61,7 @@ def first_guess(log: Log, rig: Rig, layout: Layout) -> dict[str, float]:
     if abs(pole.coupling) < SIGNIFICANT * pole.coupling_error:
         return {}
     log_mistakes.check_position_unit(pole, rig)
-    dead_time_s = estimate_dead_time(data, rig, pole) if swings else 0.0
+    dead_time_s = estimate_dead_time(data, rig, pole, direction=1) if swings else 0.0
     drive = estimate_drive(data.shifted(dead_time_s=dead_time_s), rig, pole, DEAD_BANDS)
     is_driven = abs(drive.gain) > SIGNIFICANT * drive.gain_error and np.ptp(data.command) > 0
     log_mistakes.check_zero_and_signs(pole, drive if is_driven else None, layout)

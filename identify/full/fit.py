@@ -121,6 +121,8 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
         advice = RECORD_SWING if free == POLE_KEYS else RECORD_MOVES
         return BadInput(" ".join([f"{', '.join(names)} cannot determine the model: {reason}; {advice}.", *notes]))
 
+    if free != POLE_KEYS and not any(np.nan_to_num(log.command).any() for log in logs):
+        raise refusal("the position moves, but there is no command")
     if not (start := first_estimate(logs, guesses, rig, free)):
         raise refusal("there is no steady relation of command, position and angle")
     problem, estimate = start
@@ -160,12 +162,12 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
         measured = _delays_and_noise(problem.take(sample), estimate.take(sample))
         found |= {key: each for key, each in measured.items() if each.value}
         absent += [key for key, each in measured.items() if not each.value]
-    notes += describe_flaws({key: each.value for key, each in found.items()}, rig.unit)
     shares = {key: found[key].error / found[key].value for key in ESSENTIAL if key in found}
     if useless := [f"`{key}`" for key, share in shares.items() if not share <= USELESS]:
         raise refusal(f"the movement shows too little of {' and '.join(useless)}")
     if rough := [f"`{key}` to {share:.0%}" for key, share in shares.items() if share > ROUGH]:
         notes.append(f"The logs give only {' and '.join(rough)}. For a closer fit, {RECORD_MOVES}.")
+    notes += describe_flaws({key: each.value for key, each in found.items()}, rig.unit)
 
     validation, traces = validate(problem.take(sample), estimate.take(sample))
     offsets = [Coefficient(*pair) for pair in zip(estimate.offsets.tolist(), offset_errors.tolist(), strict=True)]

@@ -26,7 +26,8 @@ REGULARISED = (
     *("drive_lag_s", "drive_coasting", *PULLS, *MAGNET_KEYS),
 )
 BEYOND_TRAVEL = 1.2  # a position of this many travels shows that the log does not count from the centre
-LEAST_NOISE_RAD = 0.0005  # at the pole; less does not matter, and may be a rig's own vibration
+# At the pole. Less noise does not matter, and a column with more is not a sensor's.
+LEAST_NOISE_RAD, MOST_NOISE_RAD = 0.0005, 0.05
 
 
 def free_keys(logs: Sequence[Log], rig: Rig) -> tuple[str, ...]:
@@ -99,7 +100,8 @@ def _noise(logs: Sequence[Log], rig: Rig, pole_coupling: float) -> tuple[float, 
     log = min(logs, key=only_balances)
     position = noise_of(log.position, 1 / rig.position_counts_per_unit) if rig.drive == "dc" else 0.0
     angle = noise_of(log.angle, 1 / rig.angle_counts_per_rad)
-    return position * (position * pole_coupling > LEAST_NOISE_RAD), angle * (angle > LEAST_NOISE_RAD)
+    is_noise = [LEAST_NOISE_RAD < rad < MOST_NOISE_RAD for rad in (position * pole_coupling, angle)]
+    return position * is_noise[0], angle * is_noise[1]
 
 
 def _usual_sizes(guess: Mapping[str, float], rig: Rig) -> dict[str, float]:

@@ -132,7 +132,7 @@ class DirectionFinder:
         """Raise the level until a push moves the rig, or the pole, by enough to measure."""
         least = max(BREAKAWAY_COUNTS / self.rig.position_counts_per_unit, BREAKAWAY_STRIDES * self._stride)
         while True:
-            moved = self._pulse(RESTS_S[0])
+            moved = self._pulse(RESTS_S[0] if self.breakaway or not self.rig.dynamics else self.rig.delay_s)
             if moved >= least and not self.breakaway:
                 self.breakaway = self.level
             shaken = _swing(self.samples) > swing_before + SHAKE_RAD

@@ -5,24 +5,24 @@ import random
 
 import numpy as np
 
+from tests.sim.guarded import Guarded
 from upright.files.log.schema import HEADER, Log, format_row
 from upright.sim.equations import HANGING
 from upright.sim.plant import ModelPlant
 from upright.sim.rig_file import edit_rig
-from upright.sim.tick import count, push_window, start_window, tick
+from upright.sim.tick import push_window, start_window
 from upright.train.classical import lqr
 
 
 def record(rig, wanted, seconds, plant=None):
     """`wanted(time, position, speed, angle, spin)` gives the commands, which pass the guard."""
-    plant, limits = plant or ModelPlant(rig), rig.limits()
-    rows, speed, command, last = [], 0.0, 0.0, plant.sense()
+    plant = plant or ModelPlant(rig)
+    rows, command, last = [], 0.0, plant.sense()
+    board = Guarded(rig, *last)
     for index in range(round(seconds * rig.rate_hz)):
-        scales = rig.position_counts_per_unit, rig.angle_counts_per_rad
-        position, angle = (count(value, scale) / scale for value, scale in zip(plant.sense(), scales, strict=True))
-        speed, applied = tick(limits, last[0], speed, position, command)
+        position, angle, applied = board.tick(*plant.sense(), command)
         rows.append((index * rig.period_s, position, angle, applied))
-        command = wanted(index * rig.period_s, position, speed, angle, (angle - last[1]) * rig.rate_hz)
+        command = wanted(index * rig.period_s, position, board.motion.speed, angle, (angle - last[1]) * rig.rate_hz)
         last = position, angle
         plant.step(applied, rig.period_s)
     return Log(*np.array(rows).T.copy())

@@ -29,10 +29,19 @@ def test_a_delayed_drive_makes_the_same_move_later(make_plant):
     assert prompt.state.position > 0.005
 
 
-def test_the_guard_allows_for_the_delay_but_a_stepper_has_none():
-    cart, stepper = load_rig("cart"), changed("stepper-cart", drive_delay_s=0.03)
-    assert math.isclose(changed(cart, drive_delay_s=0.03).limits().reaction_s, cart.limits().reaction_s + 0.03)
-    assert stepper.limits() == load_rig("stepper-cart").limits()
+@pytest.mark.parametrize("preset", ["cart", "stepper-cart"])
+def test_the_guard_allows_for_the_delay(preset):
+    prompt, late = load_rig(preset).limits(), changed(preset, drive_delay_s=0.03).limits()
+    assert math.isclose(late.reaction_s, prompt.reaction_s + 0.03)
+    assert math.isclose(late.delay_ticks, prompt.delay_ticks + 1.5)
+
+
+def test_a_late_sensor_reads_what_was_true_that_long_ago():
+    plant, angles = ModelPlant(changed("cart", angle_delay_s=0.04)), []
+    for _ in range(10):
+        plant.step(1.0, 0.02)
+        angles.append(plant.state.angle)
+    assert plant.sense() == pytest.approx((plant.state.position, angles[-3]))
 
 
 def test_a_policy_s_rig_names_a_delay_only_if_it_has_one():

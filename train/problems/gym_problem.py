@@ -28,6 +28,8 @@ TRAINING_PER_SCREENING = 2  # train for this many times the calls of `step` that
 
 
 class GymProblem:
+    rounds_before_narrow_pass = 0
+
     rig: Any = None
 
     def __init__(self, name: str, target: float | None = None) -> None:

@@ -34,6 +34,7 @@ class Problem(Protocol):
     rig: Rig | None
     levels: Tensor  # the actions that the policy chooses from
     action: str  # how the exported file picks its action, by default
+    rounds_before_narrow_pass: int  # until so many are over, only a clear pass is accepted
 
     def defaults(self, algo: str) -> dict[str, Any]:
         """The settings that depend on the problem. Those that the method does not have are ignored."""

@@ -20,9 +20,9 @@ from upright.train.tasks.task import Act
 
 HORIZON_RAD = 15  # the discount's horizon, in radians of the pole's free swing: about two and a half swings
 LONG_HORIZON_RAD = 25  # on a rig with noise, delay or a sticky bearing, where a drift towards the guard is slow to tell
-STICKY_RAD = 0.015  # the lean that such a bearing holds
 HOPELESS = 0.85  # the share of rigs not held, beyond which a new start is better than going on
 CLEAR_PASS = 0.997  # if the true success rate were only 99%, 1000 rigs would show this about once in 100 tests
+NARROW_PASS = 0.993  # enough once two rounds have failed to give that
 SCREENING_RIGS, SCREENING_HOLD_S = 512, 4.0  # a screening costs a small part of the acceptance test
 TABLE_SAMPLE = 1024  # start states, from which a table's bins are scaled
 VERY_HEAVY_POLE = 0.6  # κρ, the pole's share of the inertia that the drive moves
@@ -30,6 +30,7 @@ VERY_HEAVY_POLE = 0.6  # κρ, the pole's share of the inertia that the drive mo
 
 class RigProblem:
     action = "mean"
+    rounds_before_narrow_pass = 2
 
     def __init__(self, rig: Rig, task: str, reward: Reward | None = None) -> None:
         checked_choice("The task", task, TASKS)
@@ -40,9 +41,7 @@ class RigProblem:
         self.levels = torch.tensor(LEVELS)
 
     def defaults(self, algo: str) -> dict[str, Any]:
-        model = self.rig.model()
-        is_flawed = model.angle_noise or self.rig.delay_s or model.pole_friction > STICKY_RAD * model.pole_gravity
-        patient = algo == "ppo" and is_flawed
+        patient = algo == "ppo" and self.scales.is_flawed
         decision_rad = self.scales.omega * self.scales.repeat * self.rig.period_s
         discount = 1 - decision_rad / (LONG_HORIZON_RAD if patient else HORIZON_RAD)
         return {"discount": discount} | RIG.get(algo, {}) | (PPO_ON_FLAWED_RIGS if patient else {})
@@ -72,7 +71,7 @@ class RigProblem:
         rigs, hold_s = (TEST_RIGS, HOLD_S) if thorough else (SCREENING_RIGS, SCREENING_HOLD_S)
         score = evaluate_rig(act, self.rig, self.task, self.scales.window, rigs=rigs, hold_s=hold_s, seed=seed)
         hopeless = score.not_held > HOPELESS * rigs
-        return Verdict(score.success >= CLEAR_PASS, hopeless, score, score.summary())
+        return Verdict(score.success >= CLEAR_PASS, hopeless, score, score.summary(), score.success >= NARROW_PASS)
 
     def possible_causes(self, verdict: Verdict) -> list[str]:
         rig, model, guarded = self.rig, self.rig.model(), verdict.score.guarded

@@ -21,6 +21,7 @@ MOST_RETRIES = 3
 WARNING_S = 3.0  # time to step back before the rig moves again
 STEADIER = 0.8  # a policy that holds the pole is trained on only while each new one shakes less than this share as much
 CHANGE_PER_DEG = 0.2  # to compare two balances: this much change of command a tick counts as 1° of RMS
+SOUND_IN_SIMULATION = 0.85  # the share of rigs held, above which a failure on the rig shows a gap in the model
 FINDINGS = {
     "not_up": f"the pole was not up within {SWING_UP_S:g} s",
     "fell": "the pole fell",
@@ -161,13 +162,15 @@ class Trials:
 
     def _why_none_held(self, best: Attempt) -> str:
         count, policy = len(self._attempts), load_policy(self._folder / POLICY)
-        tries = "its trial" if count == 1 else f"{count} trials; in the best"
-        what = f"No policy kept the pole up in {tries}{':' * (count == 1)} {FINDINGS[best.trial.outcome]}."
-        if policy.passed:
+        trials = "its trial:" if count == 1 else f"{count} trials. In the best,"
+        what = f"No policy kept the pole up in {trials} {FINDINGS[best.trial.outcome]}."
+        rigs = policy.metadata["score"]["rigs"]
+        held = rigs - policy.metadata["score"]["not_held"]
+        if held < SOUND_IN_SIMULATION * rigs:
             return (
-                f"{what} That policy passes in simulation, so the rig does something that its model lacks, such as "
-                f"flexing, cogging or losing steps: `upright report {self._folder / best.log.name}` shows the run."
+                f"{what} In simulation too it holds only {held} of {rigs} rigs. {self._steps.explain_failure()}".strip()
             )
-        score = policy.metadata["score"]
-        held = f"In simulation too it holds only {score['rigs'] - score['not_held']} of {score['rigs']} rigs."
-        return f"{what} {held} {self._steps.explain_failure()}".strip()
+        return (
+            f"{what} In simulation it holds {held} of {rigs} rigs, so this rig does something that its model lacks, "
+            f"such as flexing, cogging or losing steps: `upright report {best.log}` shows the run."
+        )

@@ -3,10 +3,14 @@
 // braking.py gives the reason for each of these.
 #define SETTLING_S 0.6025
 #define BRAKING_S 0.8525
+#define CALMING_S 0.5525
 #define RETREAT_S 0.1525
 #define DAMPING_S 6.0025
 #define RETURN_PER_S 5.0
 #define CENTRING_PER_S 1.25
+#define CALMING_RETURN_PER_S 3.0
+#define CALMING_RATE 2.0
+#define SWAYING_PER_S 1.0
 #define CALM_REACTIONS 2.1
 #define DRIFT_REACTIONS 4
 #define LEAST_DRIFT (1.0 / 24)
@@ -39,7 +43,21 @@ static OUT_OF_LINE bool approach(Brake *brake, const Motion *motion, double mome
   return !(turning && settled) && brake->seconds <= BRAKING_S;
 }
 
+// The command of a damper on the drive's speed plus `lead`. `rate` is its strength, as a multiple of ω.
+static OUT_OF_LINE double damp(const Motion *motion, double lead, double rate) {
+  double for_swing = rate * motion->config.swing_rate / motion->config.drive_gain;
+  return clip_size(-(motion->speed + lead) * fmin(for_swing, 1 / (motion->limits.gain * motion->limits.reaction_s)), 1);
+}
+
 bool steer_brake(Brake *brake, const Motion *motion, double position, double *command) {
+  brake->is_swayed |= motion->config.recoil * fabs(motion->spin) > SWAYING_PER_S * motion->reach;
+  if (brake->is_swayed && fabs(motion->momentum) < motion->limits.braking * (CALMING_S - brake->seconds)) {
+    // A drive that follows the momentum leaves the pole its swing. One that yields slowly takes the swing out.
+    brake->seconds += motion->limits.period_s;
+    brake->last_speed = motion->speed;
+    *command = damp(motion, CALMING_RETURN_PER_S * position + motion->speed_gain, CALMING_RATE);
+    return true;
+  }
   return approach(brake, motion, motion->momentum, return_speed(motion, position) - motion->speed_gain, command);
 }
 
@@ -57,7 +75,6 @@ bool steer_without_angle(Brake *brake, const Motion *motion, double position, do
   double swing_rate = motion->config.swing_rate;
   brake->seconds += period;
   brake->calm_s = fabs(motion->speed) < STILL_SPEED * motion->wrong_speed ? brake->calm_s + period : 0;
-  double damping = fmin(swing_rate / motion->config.drive_gain, 1 / (motion->limits.gain * motion->limits.reaction_s));
-  *command = clip_size((-CENTRING_PER_S * position - motion->speed) * damping, 1);
+  *command = damp(motion, CENTRING_PER_S * position, 1);
   return brake->calm_s * swing_rate <= M_PI && brake->seconds <= DAMPING_S;  // half a swing passes through its fastest
 }

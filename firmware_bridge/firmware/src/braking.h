@@ -7,6 +7,7 @@
 
 typedef struct {
   double seconds, calm_s, last_speed, drift;
+  bool is_swayed;  // by a heavy pole, which would go on shaking the free drive towards an end stop
 } Brake;
 
 // With both sensors, it takes out the momentum of the drive and its pole together.

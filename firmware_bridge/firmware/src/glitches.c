@@ -102,7 +102,7 @@ static int32_t classify(ReadingFilter *filter, uint16_t reading) {
     int32_t widest = gate / BLANK_GATE_DIVISOR;
     gate = NOISE_COUNTS + (2 * filter->usual_error < widest ? 2 * filter->usual_error : widest);
   }
-  if (size <= gate || (blank && runs_into_gap(filter, reading, gate))) {
+  if (size <= gate || (blank && filter->may_have_gap && runs_into_gap(filter, reading, gate))) {
     int32_t decayed = filter->usual_error * 7 >> 3;  // it loses an eighth in each tick
     if (!blank) filter->usual_error = size > decayed ? size : decayed;
     // After a gap, this is the change of speed if the acceleration was constant. An AVR is slow to divide.
@@ -122,7 +122,8 @@ OUT_OF_LINE int32_t filter_reading(ReadingFilter *filter, uint16_t reading, bool
   if (failed) {
     step = withhold(filter, 0);
   } else if (filter->lost || !filter->accepted) {  // forget the motion, and take this reading as it is
-    *filter = (ReadingFilter){.mask = filter->mask, .gate = filter->gate, .estimate = filter->estimate, .accepted = 1};
+    *filter = (ReadingFilter){.mask = filter->mask, .gate = filter->gate, .may_have_gap = filter->may_have_gap,
+                              .estimate = filter->estimate, .accepted = 1};
     step = across_wrap(reading - filter->estimate, filter->mask);
   } else {
     step = classify(filter, reading);

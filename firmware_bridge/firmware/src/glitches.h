@@ -29,6 +29,7 @@ typedef struct {
   uint8_t error_count;              // rises by 1 for a withheld reading, and falls by 1 for an accepted one
   bool lost;                        // it has reached MOST_ERRORS
   uint8_t wild;                     // the readings that the last update found to have been wild
+  bool may_have_gap;  // a reading that runs into zero may stay there
 } ReadingFilter;
 
 // How far from its prediction a hard knock can put the pole in one tick.

@@ -19,6 +19,7 @@ void complete_limits(Limits *limits, const Config *config) {
   double damping = config->damping;
   double open_damping = damping * (1 - (double)config->coasting);
   double settling = 1 + damping * period / 2;
+  limits->stepper = config->stepper;
   limits->position = config->position_limit;
   limits->gain = config->gain;
   limits->braking = config->braking;
@@ -36,35 +37,46 @@ void complete_limits(Limits *limits, const Config *config) {
   limits->delay_s = config->delay_ticks * period;
   limits->steps_per_acceleration = STEPS_PER_GAIN / limits->gain;
   limits->speed_per_step = period / limits->steps_per_acceleration;
+  limits->distance_per_step = limits->speed_per_step * period;
+  double free_momentum = hold * drive_gain;
+  limits->free_room = free_momentum * (limits->half_hold_s + free_momentum / limits->twice_braking);
   limits->push = drive_gain / settling;
   limits->open_damping = open_damping / settling;
   limits->duty_damping = (damping - open_damping) / settling;
   limits->most_force = config->most_force;
 }
 
-double estimate_speed(const Limits *limits, double speed, double moved) {
+OUT_OF_LINE double estimate_speed(const Limits *limits, double speed, double moved) {
   return speed + (moved * limits->rate_hz - speed) * limits->smoothing;
 }
 
 OUT_OF_LINE double expected_acceleration(const Limits *limits, double speed, double command) {
   double push = limits->push * (command - clip_size(command, limits->dead_band));
-  return clip_size(push - (limits->open_damping + limits->duty_damping * fabs(command)) * speed, limits->most_force);
+  double damping = limits->open_damping;
+  if (limits->duty_damping) damping += limits->duty_damping * fabs(command);
+  return clip_size(push - damping * speed, limits->most_force);
 }
 
 // The highest command after which the centre of mass can still stop short of the upper limit. `ahead` is where it is
 // in the middle of the hold, and `keeping` is what its momentum and the back EMF add to the command.
-static double highest_command(const Limits *limits, double ahead, double keeping, double speed) {
-  double room = fmin(limits->position - ahead, MOST_ROOM);
-  double allowed = room < 0 ? room / limits->reaction_s
-                            : sqrt(limits->slack_squared + limits->twice_braking * room) - limits->slack;
-  double command = allowed * limits->command_per_momentum + keeping;
-  if (command < 1) command += clip_size(DEAD_BAND_SLOPE * command, limits->dead_band);
-  return clip_size(fmin(command, (limits->speed - speed) * limits->command_per_speed), 1);
+static OUT_OF_LINE double highest_command(const Limits *limits, double ahead, double keeping, double speed) {
+  double room = limits->position - ahead;
+  double command = 1;
+  if (keeping < 0 || room < limits->free_room) {  // the other side seldom needs the root, which an AVR is slow to take
+    room = fmin(room, MOST_ROOM);
+    double allowed = room < 0 ? room / limits->reaction_s
+                              : sqrt(limits->slack_squared + limits->twice_braking * room) - limits->slack;
+    command = allowed * limits->command_per_momentum + keeping;
+    if (command < 1 && limits->dead_band) command += clip_size(DEAD_BAND_SLOPE * command, limits->dead_band);
+  }
+  if (!IS_STEPPER(limits)) command = fmin(command, (limits->speed - speed) * limits->command_per_speed);
+  return clip_size(command, 1);
 }
 
 OUT_OF_LINE double guard(const Limits *limits, const Outlook *outlook, double command) {
   double ahead = outlook->centre_of_mass + outlook->momentum * limits->half_hold_s;
-  double keeping = outlook->speed * limits->command_per_emf - outlook->momentum * limits->command_per_momentum;
+  double keeping = -outlook->momentum * limits->command_per_momentum;
+  if (!IS_STEPPER(limits)) keeping += outlook->speed * limits->command_per_emf;
   double lowest = -highest_command(limits, -ahead, -keeping, -outlook->speed);
   return clip(command, lowest, highest_command(limits, ahead, keeping, outlook->speed));
 }

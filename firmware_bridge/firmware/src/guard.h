@@ -11,10 +11,12 @@
 #define REACTION_TICKS 1.5
 
 typedef struct {
+  bool stepper;  // it limits its own speed
   double period_s, position, speed, gain, braking, reaction_s;
   // What follows from those and from the configuration, worked out once: an AVR takes 30 µs to divide.
   double half_hold_s, slack, slack_squared, twice_braking, command_per_momentum, command_per_emf, command_per_speed;
-  double dead_band, rate_hz, smoothing, delay_s, steps_per_acceleration, speed_per_step;
+  double dead_band, rate_hz, smoothing, delay_s, steps_per_acceleration, speed_per_step, distance_per_step;
+  double free_room;  // in which a drive at rest may have a full command
   double push, open_damping, duty_damping, most_force;  // for the acceleration that a command is expected to give
 } Limits;
 

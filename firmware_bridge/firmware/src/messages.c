@@ -1,4 +1,7 @@
 // What a board does with each message from its host: a configuration, a request or a command.
+#include <stddef.h>
+#include <string.h>
+
 #include "machine.h"
 
 #define LONGEST_PERIOD_US 50000  // two ticks must fit within the watchdog's time
@@ -36,6 +39,7 @@ static void adopt_config(BoardState *board) {
   if (HAS_ABSOLUTE_ANGLE(&board->info)) {
     double gate_turns = angle_gate_rad(config->spin_limit, limits->period_s) / (2 * M_PI);
     board->angle_filter.gate = gate_turns * (board->angle_filter.mask + 1.0);
+    board->angle_filter.may_have_gap = config->may_have_gap;
   }
   board->position_direction = IS_STEPPER(config) ? config->motor_direction : config->position_direction;
   board->watchdog_ticks = WATCHDOG_US / config->period_us;
@@ -51,23 +55,37 @@ void adopt_boot_config(BoardState *board) {
   adopt_config(board);
 }
 
-// Each comparison also fails for a NaN.
-static OUT_OF_LINE bool is_amount(float value) { return value >= 0 && value < INFINITY; }
-static OUT_OF_LINE bool is_scale(float value) { return value > 0 && value < INFINITY; }
+// A loop over the configuration's floats takes far less flash than a test of each. These masks have a bit for each.
+#define FLOAT_INDEX(name) ((offsetof(Config, name) - offsetof(Config, position_per_count)) / sizeof(float))
+#define BIT(name) (1UL << FLOAT_INDEX(name))
+#define MAY_BE_ZERO                                                                                      \
+  (BIT(braking) | BIT(recoil) | BIT(swing_inertia) | BIT(stiction) | BIT(jolt_distance) | BIT(damping) | \
+   BIT(friction) | BIT(dead_band) | BIT(coasting) | BIT(delay_ticks))
+#define MAY_BE_INFINITE                                                                                     \
+  (BIT(travel) | BIT(position_limit) | BIT(speed_limit) | BIT(spin_limit) | BIT(jolt) | BIT(homing_speed) | \
+   BIT(most_force))
+
+// All but the last, which has a sign. Each comparison also fails for a NaN.
+static bool are_positive(const Config *config) {
+  uint32_t may_be_zero = MAY_BE_ZERO;
+  uint32_t may_be_infinite = MAY_BE_INFINITE;
+  for (uint8_t index = 0; index < FLOAT_INDEX(skew_ticks); index++, may_be_zero >>= 1, may_be_infinite >>= 1) {
+    float value;
+    memcpy(&value, (const uint8_t *)config + offsetof(Config, position_per_count) + index * sizeof value, sizeof value);
+    if (!(value > 0 || (value == 0 && may_be_zero & 1))) return false;
+    if (value == INFINITY && !(may_be_infinite & 1)) return false;
+  }
+  return true;
+}
+
 static bool is_direction(int8_t value) { return value == 1 || value == -1; }
 
 static OUT_OF_LINE bool is_runnable(const Config *c, const Info *info) {
-  return c->stepper == (info->features & FEATURE_STEPPER) &&
+  return c->stepper == (info->features & FEATURE_STEPPER) && c->may_have_gap <= 1 &&
          c->period_us >= 1000000 / info->max_rate_hz && c->period_us <= LONGEST_PERIOD_US &&
          is_direction(c->motor_direction) && is_direction(c->position_direction) && is_direction(c->angle_direction) &&
-         is_scale(c->position_per_count) && is_scale(c->radians_per_count) &&
-         is_scale(c->gain) && is_scale(c->reaction_s) && is_scale(c->swing_rate) && is_scale(c->drive_gain) &&
-         is_amount(c->damping) && is_amount(c->friction) && is_amount(c->dead_band) && is_amount(c->jolt_distance) &&
-         c->travel > 0 && c->position_limit > 0 && c->speed_limit > 0 && c->spin_limit > 0 && c->jolt > 0 &&
-         c->homing_speed > 0 && c->most_force > 0 && is_scale(c->hold_s) && is_scale(c->smoothing_s) &&
-         c->coasting >= 0 && c->coasting <= 1 &&
-         c->delay_ticks >= 0 && c->delay_ticks <= MOST_DELAY_TICKS && fabs(c->skew_ticks) <= MOST_DELAY_TICKS &&
-         is_amount(c->braking) && is_amount(c->recoil) && is_amount(c->swing_inertia) && is_amount(c->stiction);
+         are_positive(c) && c->coasting <= 1 && c->delay_ticks <= MOST_DELAY_TICKS &&
+         fabs(c->skew_ticks) <= MOST_DELAY_TICKS;
 }
 
 static void configure(BoardState *board, const Config *config) {

@@ -16,6 +16,7 @@
 #define WRONG_SPEED 0.5
 #define WRONG_WAY_COUNTS 4
 #define POLE_ERROR 0.5
+#define BLIND_MOMENTUM 1.5
 #define REBOUND 0.6
 #define REBOUND_S 0.2
 
@@ -54,12 +55,12 @@ static OUT_OF_LINE double sine_of(double angle) {
 }
 
 // sinθ, at the moment that the position's readings show.
-static double sine_of_pole(const Motion *motion) {
+static OUT_OF_LINE double sine_of_pole(const Motion *motion) {
   return -sine_of(motion->angle_backlog ? wrap(motion->from_hanging - motion->angle_backlog) : motion->from_hanging);
 }
 
 // Takes in the earlier sensor's counts. Returns how many counts the later sensor has yet to match.
-static double hold_back(Motion *motion, int32_t counts) {
+static OUT_OF_LINE double hold_back(Motion *motion, int32_t counts) {
   remember(&motion->early_counts, counts > MOST_STEPS ? MOST_STEPS : counts < -MOST_STEPS ? -MOST_STEPS : counts);
   return motion->early_counts.total;
 }
@@ -74,6 +75,8 @@ OUT_OF_LINE void motion_start(Motion *motion) {
   motion->wrong_speed = fmax(WRONG_SPEED * motion->reach, WRONG_WAY_COUNTS * motion->count_speed);
   if (!IS_STEPPER(config)) {
     motion->stall_distance = fmax(motion->reach / STALL_DIVISOR, STALL_COUNTS * count);
+    double counted_spin = WRONG_WAY_COUNTS * config->radians_per_count / period;
+    motion->unstoppable_spin = config->may_have_gap ? INFINITY : fmax(config->swing_rate, counted_spin);
     motion->rebound_decay = 1 - period / REBOUND_S;
     history_start(&motion->early_counts, fabs(config->skew_ticks));
     motion->reckoned.friction_impulse = config->friction * period;
@@ -81,7 +84,7 @@ OUT_OF_LINE void motion_start(Motion *motion) {
   motion_restart(motion);
 }
 
-void motion_restart(Motion *motion) {
+OUT_OF_LINE void motion_restart(Motion *motion) {
   motion->pole = (PoleEvidence){.still_s = CATCH_S, .slow_speed = motion->speed};
   history_start(&motion->pending, motion->config.delay_ticks);
   motion->speed_gain = motion->distance_gain = motion->last_speed_gain = 0;
@@ -90,6 +93,7 @@ void motion_restart(Motion *motion) {
   motion->reckoned.momentum = motion->momentum;
   motion->reckoned.speed = motion->speed;
   motion->reckoned.distance = 0;
+  motion->reckoned.impulse_due = false;
 }
 
 // Says where the pole is. Until then, its part of the momentum is left out.
@@ -119,6 +123,9 @@ OUT_OF_LINE void motion_update(Motion *motion, int32_t moved, int32_t turned) {
   motion->spin = estimate_speed(limits, motion->spin, turn);
   if (IS_STEPPER(config)) return;  // it needs no momentum, and its steps leave an AVR no time to spare
 
+  if (motion->turned) motion->stopped_dead = false;
+  else if (fabs(motion->last_spin) > motion->unstoppable_spin) motion->stopped_dead = true;
+
   // The momentum is (1 + s·sin²θ)·q̇ + κ·θ̇·cosθ, and `carried` is its integral over the tick.
   motion->from_hanging = wrap(motion->from_hanging + turn);
   double sine = motion->angle_known ? sine_of_pole(motion) : 0;
@@ -132,12 +139,16 @@ OUT_OF_LINE void motion_update(Motion *motion, int32_t moved, int32_t turned) {
 // For the guard. `position` is the counted one.
 Outlook look_ahead(const Motion *motion, double position, bool with_pole) {
   double speed = motion->speed + motion->speed_gain;
-  position += motion->distance_gain;
-  if (IS_STEPPER(&motion->config)) return (Outlook){position + motion->speed * motion->limits.delay_s, speed, speed};
-  double momentum = with_pole ? motion->momentum : motion->speed;
-  position += momentum * motion->limits.delay_s - motion->position_backlog;
-  if (with_pole) position += motion->config.recoil * motion->sine;
-  return (Outlook){position, momentum + motion->speed_gain, speed};
+  double ahead = position + motion->distance_gain;
+  if (IS_STEPPER(&motion->config)) return (Outlook){ahead + motion->speed * motion->limits.delay_s, speed, speed};
+  double momentum = motion->momentum;
+  double sine = motion->sine;
+  if (!with_pole || motion->stopped_dead) {  // assume the worst of a pole that cannot be seen
+    momentum = motion->config.recoil ? BLIND_MOMENTUM * motion->speed : motion->speed;
+    sine = sign_of(position);
+  }
+  ahead += momentum * motion->limits.delay_s - motion->position_backlog + motion->config.recoil * sine;
+  return (Outlook){ahead, momentum + motion->speed_gain, speed};
 }
 
 OUT_OF_LINE void note_command(Motion *motion, double command) {
@@ -145,26 +156,36 @@ OUT_OF_LINE void note_command(Motion *motion, double command) {
   double acceleration = IS_STEPPER(&motion->config)
                             ? limits->push * command
                             : expected_acceleration(limits, motion->speed + motion->speed_gain, command);
-  remember(&motion->pending, floor(clip_size(acceleration * limits->steps_per_acceleration, MOST_STEPS) + 0.5));
+  remember(&motion->pending, lrint(clip_size(acceleration * limits->steps_per_acceleration, MOST_STEPS)));
   motion->last_speed_gain = motion->speed_gain;
   motion->speed_gain = motion->pending.total * limits->speed_per_step;
-  motion->distance_gain = motion->pending.weighted * limits->speed_per_step * limits->period_s;
+  motion->distance_gain = motion->pending.weighted * limits->distance_per_step;
+}
+
+OUT_OF_LINE void finish_reckoning(Reckoning *reckoned, const Motion *motion) {
+  if (!reckoned->impulse_due) return;
+  reckoned->impulse_due = false;
+  double impulse = expected_acceleration(&motion->limits, reckoned->speed, reckoned->command) * motion->limits.period_s;
+  reckoned->momentum += impulse - clip_size(reckoned->speed + impulse, reckoned->friction_impulse);
 }
 
 // Follows a DC drive by dead reckoning, from the last counts and the commands since, in case no more come.
+// While counts do come, each tick starts afresh, so its impulse is worked out only if it turns out to be needed.
 OUT_OF_LINE void reckon(Reckoning *reckoned, const Motion *motion, double command) {
   if (motion->moved) {  // the encoder may have died within this tick, so start from the one before
     reckoned->momentum = motion->momentum - motion->momentum_change + motion->last_speed_gain;
     reckoned->speed = motion->speed;
     reckoned->distance = 0;
+  } else {
+    finish_reckoning(reckoned, motion);
   }
-  double impulse = expected_acceleration(&motion->limits, reckoned->speed, command) * motion->limits.period_s;
-  impulse -= clip_size(reckoned->speed + impulse, reckoned->friction_impulse);
-  reckoned->momentum += impulse;
-  if (!motion->moved) {  // with no counts, the measured momentum is the pole's part alone
-    reckoned->speed = motion->speed + reckoned->momentum - motion->momentum;
-    reckoned->distance += reckoned->speed * motion->limits.period_s;
-  }
+  reckoned->command = command;
+  reckoned->impulse_due = true;
+  if (motion->moved) return;
+  finish_reckoning(reckoned, motion);
+  // With no counts, the measured momentum is the pole's part alone.
+  reckoned->speed = motion->speed + reckoned->momentum - motion->momentum;
+  reckoned->distance += reckoned->speed * motion->limits.period_s;
 }
 
 // Did a DC drive follow `command`, which it had for the last tick?

@@ -21,6 +21,8 @@ typedef struct {  // the evidence that the angle sensor is dead
 
 typedef struct {  // where dead reckoning puts a DC drive
   double momentum, speed, distance;
+  bool impulse_due;  // the momentum has yet to take in `command`
+  double command;
   double friction_impulse;  // in one tick
 } Reckoning;
 
@@ -35,8 +37,10 @@ typedef struct {
   Flicker position_flicker, angle_flicker;
   bool moved, turned;  // in the last tick, by more than a flicker
   bool angle_known;
+  bool stopped_dead;  // the angle has stopped faster than a pole can
   // The fields above start as zeros.
   double reach, count_speed, wrong_speed, stall_distance;
+  double unstoppable_spin;
   double rebound_decay;  // in one tick
   Limits limits;
   Config config;
@@ -56,5 +60,6 @@ void motion_update(Motion *motion, int32_t moved, int32_t turned);
 Outlook look_ahead(const Motion *motion, double position, bool with_pole);
 void note_command(Motion *motion, double command);  // the one that is applied from this tick on
 void reckon(Reckoning *reckoned, const Motion *motion, double command);
+void finish_reckoning(Reckoning *reckoned, const Motion *motion);  // before its momentum is read
 Fault check_drive(DriveEvidence *drive, const Motion *motion, double command);
 Fault check_pole(PoleEvidence *pole, const Motion *motion, int32_t counts_from_hanging);

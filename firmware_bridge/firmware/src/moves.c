@@ -77,10 +77,11 @@ bool steer_homing(Homing *homing, const Motion *motion, double position, bool at
   homing->seconds += limits->period_s;
   if (span > LONGEST_SPAN * travel || homing->seconds * speed > HOMING_TRAVELS * travel) return false;
   double wanted_speed = homing->leg == TO_SECOND_SWITCH ? speed : -speed;
-  double proportional = (wanted_speed - motion->speed - motion->speed_gain) * limits->command_per_speed / PROPORTIONAL_HOLDS;
+  double command_per_speed = limits->command_per_speed * (1.0 / PROPORTIONAL_HOLDS);
+  double seen = (wanted_speed - motion->speed) * command_per_speed;
+  double proportional = seen - motion->speed_gain * command_per_speed;
   if (!IS_STEPPER(&motion->config)) {  // a DC drive needs a steady command against friction
-    double change = (wanted_speed - motion->speed) * limits->command_per_speed / PROPORTIONAL_HOLDS * limits->period_s /
-                    (INTEGRAL_REACTIONS * limits->reaction_s);
+    double change = seen * limits->period_s / (INTEGRAL_REACTIONS * limits->reaction_s);
     homing->integral = clip_size(homing->integral + change, 1);
   }
   *command = clip_size(proportional + homing->integral, 1);

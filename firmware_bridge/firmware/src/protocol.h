@@ -45,6 +45,7 @@ typedef struct PACKED {
 typedef struct PACKED {
   uint8_t ticket, stepper;
   int8_t motor_direction, position_direction, angle_direction;
+  uint8_t may_have_gap;
   uint16_t period_us;
   float position_per_count, radians_per_count, travel;
   float position_limit, speed_limit, gain, braking, reaction_s;

@@ -32,6 +32,7 @@ static bool braking_command(BoardState *board, double *command) {
   double position = known_position(board);
   if (board->retreat) {  // there are no counts for the guard to use
     reckon_if_due(board);
+    finish_reckoning(&board->motion.reckoned, motion);
     return steer_without_position(&board->brake, motion, position, board->retreat, command);
   }
   bool braking = board->angle_dead ? steer_without_angle(&board->brake, motion, position, command)

@@ -90,7 +90,7 @@ def test_an_edited_fit_is_trained_on_and_the_old_policy_set_aside(folder, cannot
     fitted = edit_rig(upright.load_rig(folder / "fitted.toml"), {"dynamics": {"pole_damping": 0.5}})
     (folder / "fitted.toml").write_text(fitted.text)
     result, asked = auto(folder, seed=7)
-    assert result.laptop_command.endswith("copy && upright train --rig fitted.toml --seed 7 -o policy.onnx")
+    assert result.laptop_command.endswith("copy && upright train --rig fitted.toml --seed 7 --for-trial -o policy.onnx")
     assert (folder / "earlier-1" / "policy.onnx").read_bytes() == policy
     assert not asked
 

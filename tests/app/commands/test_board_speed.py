@@ -9,7 +9,7 @@ from tests.runtime.fakes import lockstep, moved, write_policy
 from upright.files.errors import BadInput
 from upright.runtime.matching import rig_for
 from upright.sim.equations import HANGING, advance
-from upright.sim.guard import guard
+from upright.sim.guard import guard, outlook_of
 from upright.sim.rig_file import edit_rig, load_rig
 
 CART = load_rig("cart")
@@ -28,7 +28,7 @@ def test_the_top_speed_is_near_what_a_run_along_the_whole_travel_reaches(preset)
     rig = load_rig(preset)
     state, fastest = HANGING._replace(position=-rig.limits().position), 0.0
     for _ in range(200):
-        state = advance(rig.model(), state, guard(rig.limits(), state.position, state.speed, 1.0), rig.period_s)
+        state = advance(rig.model(), state, guard(rig.limits(), outlook_of(rig.limits(), state), 1.0), rig.period_s)
         fastest = max(fastest, state.speed)
     assert fastest == pytest.approx(rig.top_speed(), rel=0.2)
 

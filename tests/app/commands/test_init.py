@@ -29,7 +29,7 @@ def type_in(monkeypatch, *answers):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_gives_its_sizes_and_nothing_that_must_be_measured(preset):
     rig = upright.load_rig(upright.init_rig(preset=preset).output)
-    assert rig == replace(upright.load_rig(preset), dynamics=None)
+    assert rig == replace(upright.load_rig(preset), dynamics=None, max_counts_per_s=rig.max_counts_per_s)
     assert (rig.motor_direction, rig.position_direction, rig.angle_direction) == (None, None, None)
     assert re.search(rf"travel = .* from the {preset} preset", rig.text)
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.firmware_bridge.board.bench import Bench
+from tests.sim.guarded import Guarded
 from upright.files.errors import BadInput
 from upright.firmware_bridge import protocol
 from upright.firmware_bridge.config import check_board, make_config
@@ -14,7 +15,6 @@ from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import FULL_COMMAND, Action, Command, Config, Hello, Mode, Request
 from upright.sim.plant import ModelPlant
 from upright.sim.rig_file import TIDY_PRESETS, load_rig
-from upright.sim.tick import count, tick
 
 
 def at_rate(rate_hz, preset="cart"):
@@ -25,15 +25,14 @@ def at_rate(rate_hz, preset="cart"):
 def test_an_armed_rig_moves_as_training_expects(preset):
     bench, rng = Bench(preset).arm(), random.Random(0)
     rig, scale = bench.rig, bench.rig.position_counts_per_unit
-    plant, position, speed, command, guarded = ModelPlant(rig), 0.0, 0.0, 0.0, False
+    plant, board, command, guarded = ModelPlant(rig), Guarded(rig), 0.0, False
     for _ in range(int(0.7 * rig.rate_hz)):
         wanted = round(rng.uniform(0.5, 1) * FULL_COMMAND) / FULL_COMMAND
         plant.step(command, rig.period_s)
-        last, position = position, count(plant.state.position, scale) / scale
-        speed, command = tick(rig.limits(), last, speed, position, wanted)
+        position, _, command = board.tick(*plant.sense(), wanted)
         state = bench.tick(wanted)
         assert state.position == round(position * scale)
-        assert state.command / FULL_COMMAND == pytest.approx(command, abs=1e-4)
+        assert state.command / FULL_COMMAND == pytest.approx(command, abs=2e-3)  # a step of the guard's memory
         guarded |= command != wanted
         command = state.command / FULL_COMMAND  # or the wire's rounding would grow into a count
     assert guarded
@@ -144,7 +143,8 @@ def test_it_will_not_arm_where_its_zero_must_be_wrong():
 @pytest.mark.parametrize("field", Config._fields[2:])
 def test_an_impossible_setting_is_refused(field):
     bad = {int: [0 if field != "stepper" else 1, 60_000 if field == "period_us" else 2], float: [math.nan, -1.0]}
-    for value in bad[Config.__annotations__[field]]:
+    special = {"may_have_gap": [2], "skew_ticks": [math.nan, -49.0, 49.0], "delay_ticks": [math.nan, -1.0, 49.0]}
+    for value in special.get(field) or bad[Config.__annotations__[field]]:
         state = Bench().configure(**{field: value})
         assert (state.mode, state.fault) == (Mode.BOOTED, Fault.BAD_CONFIG)
 
@@ -199,6 +199,8 @@ def test_rollover_changes_nothing_but_the_numbers():
         return -math.copysign(1, state.spin * math.cos(state.angle))
 
     runs = [Bench("rotary", rollover_s=seconds).arm() for seconds in (None, 0.3)]
+    for bench in runs:  # a real run would take the zero again, and not work the angle out from so many turns
+        bench.sim.board.motion.place_pole(0)
     plain, rolled = (bench.run(1.6, shake) for bench in runs)
     assert [state.command for state in rolled] == [state.command for state in plain]
     assert rolled[-1].tick < rolled[0].tick

@@ -197,6 +197,11 @@ def test_a_drive_that_sticks_under_small_commands_is_no_fault():
     assert {(state.position, state.fault) for state in bench.run(10, 0.32)} == {(0, Fault.NONE)}
 
 
+def below_spin_limit(command):
+    """The guard lets a strong drive spin the pole too fast, which is a fault of its own. So this calms a fast one."""
+    return lambda state: command(state) if abs(state.spin) < 25 else -0.3 * pump(state)
+
+
 @pytest.mark.parametrize(
     "rig",
     [
@@ -208,9 +213,10 @@ def test_a_drive_that_sticks_under_small_commands_is_no_fault():
 def test_a_heavy_pole_that_drags_the_drive_about_is_no_fault(rig):
     for seed in range(5):
         bench, rng = Bench(rig).arm(), random.Random(seed)
-        bench.run(0.4, pump)
+        bench.run(0.4, below_spin_limit(pump))
         for _ in range(20):
-            bench.run(rng.uniform(0.02, 0.3), rng.uniform(-0.5, 0.5))
+            level = rng.uniform(-0.5, 0.5)
+            bench.run(rng.uniform(0.02, 0.3), below_spin_limit(lambda _, level=level: level))
         assert bench.state.fault == Fault.NONE
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.firmware_bridge.firmware.emulator.host import Host
 from tests.firmware_bridge.firmware.emulator.rig import EmulatedRig
+from tests.sim.guarded import Guarded
 from upright.firmware_bridge import protocol
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import (
@@ -24,7 +25,6 @@ from upright.firmware_bridge.protocol import (
 )
 from upright.firmware_bridge.simulated.simulated_rig import Setup, SimulatedRig, wild_readings
 from upright.sim.rig_file import load_rig
-from upright.sim.tick import tick
 
 PortableRig = functools.partial(EmulatedRig, board="portable")
 both_drives = pytest.mark.parametrize("preset", ["cart", "stepper-cart"])
@@ -143,12 +143,12 @@ def test_noise_on_the_line_costs_no_tick(connect):
 @pytest.mark.parametrize("preset", ["cart", "rotary", "stepper-cart", "stepper-rotary"])
 def test_the_guard_keeps_full_commands_from_the_end_stops(connect, preset):
     host = connect(preset).arm()
-    limits, reached, speed = host.rig.limits(), [0.0], 0.0
+    board, reached = Guarded(host.rig), [0.0]
     for wanted in (1.0, -1.0):
         for state in host.run(1.2, wanted):
             reached.append(state.position / host.rig.position_counts_per_unit)
-            speed, command = tick(limits, reached[-2], speed, reached[-1], wanted)
-            assert state.command == pytest.approx(command * FULL_COMMAND, abs=2)  # the guard that training sees
+            *_, command = board.tick(reached[-1], math.pi + state.angle / host.rig.angle_counts_per_rad, wanted)
+            assert state.command / FULL_COMMAND == pytest.approx(command, abs=0.01)  # an AVR has a rough sine
     assert min(max(reached), -min(reached)) > 0.6 * host.rig.travel
     assert host.state.mode == Mode.ARMED and not host.plant.touched_end_stop
 

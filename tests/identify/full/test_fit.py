@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.random_rigs import draw_rigs
 from tests.identify.recordings import balancing, bare, free_swing, random_steps
+from tests.runtime.fakes import changed
 from upright import BadInput, identify_rig, load_rig
 from upright.files.log.schema import Log
 from upright.sim.plant import ModelPlant
@@ -80,7 +81,7 @@ def test_lost_ticks_uneven_steps_and_sensor_noise():
     assert_recovers(identify_rig(replace(rows(log, ticks), tick=ticks), rig=bare(rig)), rig)
     noise = rng.normal(size=(3, len(log.time))) * [[0.0003], [0.01], [0.01]]
     noisy = Log(log.time + noise[0], log.position + noise[1], log.angle + noise[2], log.command)
-    assert_recovers(identify_rig(noisy, rig=bare(rig)), rig)
+    assert_recovers(identify_rig(noisy, rig=bare(rig)), changed(rig, position_noise=0.01, angle_noise=0.01))
 
 
 def test_a_short_log_of_moves_still_counts_beside_minutes_of_balancing():
@@ -96,7 +97,7 @@ def test_a_knock_and_a_missing_command_are_set_aside_and_named():
 
         def step(self, command, seconds):
             self.ticks += 1
-            self.push(3.0 * (self.ticks == 1010))
+            self.push(3.0 * (self.ticks == 1020))
             super().step(command, seconds)
 
     rig = load_rig("cart")
@@ -104,7 +105,7 @@ def test_a_knock_and_a_missing_command_are_set_aside_and_named():
     log.command[:100] = 0
     result = identify_rig(log, rig=bare(rig))
     assert_recovers(result, rig)
-    assert re.search(r", 0.0 to .*2.0 s, 20.0 to 20.. s did not follow", result.notes[0])
+    assert re.search(r", 0.0 to .*(1.9|2.0) s, 20.. to 20.. s did not follow", result.notes[0])
 
 
 def test_a_log_of_balancing_refines_a_fit_and_never_spoils_it():

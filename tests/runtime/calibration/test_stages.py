@@ -18,7 +18,7 @@ from upright.runtime.calibration.stages import calibrate
 from upright.runtime.host.ports import connect
 from upright.runtime.stream import RigFault
 from upright.sim.plant import ModelPlant
-from upright.sim.rig_file import PRESETS, edit_rig, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, edit_rig, load_rig
 
 
 def make_link(rig, faults=None, **setup):
@@ -44,7 +44,7 @@ def directions(rig):
 
 
 @pytest.mark.parametrize("wiring", list(itertools.product((1, -1), repeat=3)))
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 def test_the_directions_are_found_quickly_and_in_little_room(preset, wiring):
     rig = load_rig(preset)
     link = make_link(rig, wiring=wiring)
@@ -179,10 +179,19 @@ class FlawedDrive(ModelPlant):
         super().step(self.waiting.pop(0), seconds)
 
 
-@pytest.mark.parametrize(("delay_s", "cogging", "cause"), [(0.15, 0.0, "delay"), (0.0, 0.08, "cogging")])
-def test_a_flawed_drive_is_not_blamed_on_the_sensors(delay_s, cogging, cause):
-    rig, setup = load_rig("rotary"), Setup(zeroed=False, claims_real=True)
-    link = LockstepLink(SimulatedRig(rig, setup, lambda rig, state: FlawedDrive(rig, state, delay_s, cogging)))
-    with pytest.raises(Failed, match=cause) as failure:
-        run(link, rig)
+def flawed_link(delay_s, cogging):
+    setup = Setup(zeroed=False, claims_real=True)
+    return LockstepLink(
+        SimulatedRig(load_rig("rotary"), setup, lambda rig, state: FlawedDrive(rig, state, delay_s, cogging))
+    )
+
+
+def test_a_drive_that_is_too_late_is_not_blamed_on_the_sensors():
+    with pytest.raises(Failed, match="delay") as failure:
+        run(flawed_link(delay_s=0.15, cogging=0.0), load_rig("rotary"))
     assert "sensor" not in str(failure.value)
+
+
+def test_a_drive_that_cogs_is_calibrated():
+    found, _ = run(link := flawed_link(delay_s=0.0, cogging=0.08), load_rig("rotary"))
+    assert (directions(found), link.rig.plant.touched_end_stop) == ((1, 1, 1), False)

@@ -1,15 +1,18 @@
 import math
 
+import numpy as np
 import pytest
 
 from tests.runtime.fakes import change_at, changed, lockstep, moved
 from upright import Failed, load_rig
+from upright.runtime.alignment import lean
 from upright.runtime.calibration.zero import take_zero
 from upright.runtime.host.ports import connect
-from upright.sim.rig_file import PRESETS
+from upright.sim.equations import wrap
+from upright.sim.rig_file import PRESETS, TIDY_PRESETS
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", TIDY_PRESETS)
 @pytest.mark.parametrize(("friction_deg", "start_deg"), [(0, 0), (0, 25), (0, 135), (1.6, 1.5), (1.6, -8), (0.5, 170)])
 def test_the_zero_is_where_gravity_hangs_the_pole(preset, friction_deg, start_deg):
     rig = load_rig(preset)
@@ -35,3 +38,16 @@ def test_a_pole_that_keeps_spinning_is_refused():
     with connect(link, load_rig("stepper-cart")) as connection, pytest.raises(Failed, match="does not hang"):
         take_zero(connection)
     assert not moved(link)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize(("friction_deg", "start_deg"), [(3, 2.9), (3, -40), (0.5, 60)])
+def test_the_zero_is_found_through_a_sticky_bearing_noise_and_a_bent_sensor(preset, friction_deg, start_deg):
+    rig = changed(preset, pole_friction=load_rig(preset).dynamics.pole_gravity * math.radians(friction_deg))
+    link = lockstep(changed(rig, angle_offset=0.1), angle=math.pi + math.radians(start_deg))
+    with connect(link, rig) as connection:
+        take_zero(connection)
+        model = rig.model()
+        errors = [lean(model, connection.step()) - link.rig.plant.state.angle for _ in range(100)]
+    assert abs(math.degrees(wrap(np.mean(np.unwrap(errors))))) < 0.4
+    assert not link.rig.plant.touched_end_stop

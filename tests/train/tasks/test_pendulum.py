@@ -7,39 +7,55 @@ import numpy as np
 import pytest
 
 from tests.runtime.fakes import changed
+from tests.sim.guarded import Guarded
 from upright.sim.equations import Model, PlantState
 from upright.sim.plant import ModelPlant
-from upright.sim.rig_file import PRESETS, edit_rig, load_rig
-from upright.sim.tick import count, push_window, start_window, tick
+from upright.sim.rig_file import TIDY_PRESETS, edit_rig, load_rig
+from upright.sim.tick import push_window, start_window
 from upright.train.tasks.evaluator import RigScore, evaluate_rig
 from upright.train.tasks.rig.pendulum import PendulumTask
 from upright.train.tasks.rig.randomise import draw_models
 from upright.train.tasks.rig.starts import starts_from
 
+LATE = changed("cart", drive_delay_s=0.04)
+LATE_ANGLE, LATE_POSITION = (changed("rotary", **{key: 0.025}) for key in ("angle_delay_s", "position_delay_s"))
+FLAWED_DRIVE = changed("cart", drive_current_limit=0.6, drive_coasting=1.0, drive_dead_band_skew=0.5, pole_drag=0.01)
+BENT = changed("rotary", angle_once_cos=0.03, angle_twice_sin=0.02, angle_gap=0.26, angle_gap_centre=2.5)
+FLAWED = {"late": LATE, "late angle": LATE_ANGLE, "late position": LATE_POSITION, "drive": FLAWED_DRIVE, "bent": BENT}
 
-@pytest.mark.parametrize("preset", [*PRESETS, changed("cart", drive_delay_s=0.04)], ids=[*PRESETS, "late cart"])
-def test_the_compiled_task_is_the_simulated_rig_with_its_delay_and_guard(preset):
+
+@pytest.mark.parametrize("preset", [*TIDY_PRESETS, *FLAWED.values()], ids=[*TIDY_PRESETS, *FLAWED])
+def test_the_compiled_task_is_the_simulated_rig_with_its_flaws_and_guard(preset):
     rig = load_rig(preset)
     task = PendulumTask(rig, "swing-up", 3, starts_from(np.array([rig.model()]).T, angle=3.0, time_limit=1e9), window=4)
     plant, window = ModelPlant(rig, PlantState(0, 0, 3.0, 0, 0)), np.zeros(12)
-
-    def sensed():
-        scales = rig.position_counts_per_unit, rig.angle_counts_per_rad
-        return [count(value, scale) / scale for value, scale in zip(plant.sense(), scales, strict=True)]
-
-    (position, angle), speed, command, guarded = sensed(), 0.0, 0.0, 0
-    start_window(window, position, angle, command)
+    board, command, guarded = Guarded(rig, *plant.sense()), 0.0, 0
+    start_window(window, *task.obs[0, -1])
     for k in range(int(1.5 * rig.rate_hz)):
         wanted = 0.75 if k < rig.rate_hz else -0.5
         plant.step(command, rig.period_s)
-        last, (position, angle) = position, sensed()
-        speed, command = tick(rig.limits(), last, speed, position, wanted)
+        position, angle, command = board.tick(*plant.sense(), wanted)
         push_window(window, position, angle, command)
         task.step(np.full(3, wanted))
         assert task.obs[2].ravel() == pytest.approx(window, abs=1e-5)
         assert task.guarded[2] == (command != wanted)
         guarded += command != wanted
     assert guarded
+
+
+def test_each_rig_has_white_noise_of_its_own():
+    rig = changed("cart", angle_noise=0.01, position_noise=0.001)
+    task = PendulumTask(
+        rig, "swing-up", 2, starts_from(np.array([rig.model()] * 2).T, angle=math.pi, time_limit=1e9), window=2
+    )
+    errors = []
+    for _ in range(2000):
+        task.step(np.zeros(2))
+        errors.append([task.field(f"measured_{key}") - task.field(key) for key in ("position", "angle")])
+    series = np.reshape(errors, (2000, 4)).T
+    assert series.std(axis=1) == pytest.approx([0.001, 0.001, 0.01, 0.01], rel=0.06)
+    correlations = np.corrcoef([*series[:, 1:], *series[:, :-1]])
+    assert np.abs(correlations - np.eye(8)).max() < 0.08
 
 
 def test_a_time_limit_differs_from_a_fall_and_both_restart():

@@ -21,8 +21,8 @@ def test_the_manuals_formula_is_the_reward():
     omega = math.sqrt(model.pole_gravity)
     for size in np.geomspace(1e-3, 4, 200):  # from nearly still at the top, to past every cap
         x, v, angle, w, change, excess = (size * rng.uniform(-1, 1, 6)).tolist()
-        change, excess = abs(change), max(excess, 0)
-        names = {"x": x, "v": v, "θ": angle, "w": w, "change": change, "excess": excess}
+        change, excess, flawed = abs(change), max(excess, 0), rng.random() < 0.5
+        names = {"x": x, "v": v, "θ": angle, "w": w, "change": change, "excess": excess, "flawed": flawed}
         exec(code, {"cos": math.cos, "sqrt": math.sqrt, "clip": np.clip}, names)
         state = PlantState(x * reach, v * omega / model.pole_coupling, angle, w * omega, 0.0)
-        assert reward(model, state, reach, change, excess) == pytest.approx(names["reward"])
+        assert reward(model, state, reach, flawed, change, excess) == pytest.approx(names["reward"])

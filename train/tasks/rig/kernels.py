@@ -84,6 +84,7 @@ class BatchConstants(NamedTuple):
     pending: History  # the guard's memory of its commands
     flawed_sensors: bool  # they have noise, or an error that repeats at each turn
     reach: float
+    is_flawed: bool
     lowest_cos: float  # an episode ends when the pole falls past this
     highest_energy: float  # or spins with more than this
 
@@ -204,7 +205,7 @@ def score_step(block: Any, constants: BatchConstants) -> None:
         model = Model(*gather(block, lane, MODEL, BLANK_MODEL))
         state = PlantState(*gather(block, lane, STATE, BLANK_STATE))
         change, excess = block[CHANGE * LANES + lane], block[EXCESS * LANES + lane]
-        block[REWARD * LANES + lane] = reward(model, state, constants.reach, change, excess)
+        block[REWARD * LANES + lane] = reward(model, state, constants.reach, constants.is_flawed, change, excess)
         _, cos = sin_cos(state.angle)
         energy = pole_energy(model.pole_gravity, cos, state.spin)
         crashed = abs(state.position) >= constants.travel

@@ -39,7 +39,7 @@ GUARD_EXCESS_WEIGHT = 16  # and a cost that grows with it, which shows the polic
 
 
 @inlined
-def reward(model: Model, state: PlantState, reach: float, change: float, excess: float) -> float:
+def reward(model: Model, state: PlantState, reach: float, is_flawed: bool, change: float, excess: float) -> float:
     """`change` is how far the command moved in this step, and `excess` how much of it a tighter guard would cut."""
     _, cos = sin_cos(state.angle)
     energy = pole_energy(model.pole_gravity, cos, state.spin)
@@ -50,7 +50,9 @@ def reward(model: Model, state: PlantState, reach: float, change: float, excess:
     upright = 1 / (1 + (lean_squared + spin_squared) / UPRIGHT_WIDTH**2)
     motion = math.sqrt(lean_squared + spin_squared + (STILL_SPEED_WEIGHT * speed) ** 2)
     off_centre = min((state.position / reach) ** 2, POSITION_CAP)
-    still = max(1 - off_centre, 0.0) / (1 + motion / STILL_WIDTH)
+    still = 1 / (1 + motion / STILL_WIDTH)
+    if is_flawed:  # such a rig is slow to turn back, so stillness must not tempt it to drift on towards the guard
+        still *= max(1 - off_centre, 0.0)
     energy_match = max(0.0, 1 - abs(energy) / HANGING_ENERGY)
     surplus_energy = min(max(energy, 0.0), SURPLUS_ENERGY_CAP)
     energy_term = energy_match - SURPLUS_ENERGY_WEIGHT * surplus_energy
