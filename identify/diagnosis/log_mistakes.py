@@ -24,6 +24,7 @@ from upright.sim.rig import Rig
 DEGREES_PER_RAD = 180 / math.pi
 # A scale within this share of another unit's is taken to be that unit. The position's is measured less well.
 ANGLE_UNIT_TOLERANCE, POSITION_UNIT_TOLERANCE = 0.05, 0.15
+POTENTIOMETER_SCALES = (1.02, 1.13)  # of a track that spans 320° to 353°, and is read as a whole turn
 POLE_GRAVITIES = (1, 2000)  # the range of ω² in a rig file
 LARGEST_OFFSET_RAD = 0.2  # the largest `angle_offset` in a rig file
 # Metres of the pivot's movement for one unit of position: any likely arm, or 1 within the rough fit's accuracy.
@@ -92,7 +93,13 @@ def explain_angle_scale(rig: Rig, scale: float) -> str:
     """`scale` is what the angle reads for one true radian."""
     if unit := _matching_unit(scale, _angle_units(rig), ANGLE_UNIT_TOLERANCE):
         return f"its angle is not in radians: give --angle-unit {unit}"
-    return f"{angle_counts_advice(rig, scale)}; correct it and record again, or check --angle-unit"
+    advice = f"{angle_counts_advice(rig, scale)}; correct it and record again, or check --angle-unit"
+    if POTENTIOMETER_SCALES[0] < scale < POTENTIOMETER_SCALES[1]:
+        advice += (
+            ". A potentiometer also reads like this if the pole never swung right through its gap: "
+            "turn it so that the gap is met with the pole about level"
+        )
+    return advice
 
 
 def explain_position_scale(rig: Rig, scale: float) -> str:

@@ -1,7 +1,7 @@
 """A sensor's noise, and the place of a potentiometer's gap."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -31,6 +31,7 @@ SPIN_SPAN_S, FAST_SPIN = 0.08, 2.0  # a pole is fast if it turns at this many ra
 NEAREST_GAP_RAD = math.radians(15)  # from hanging; a nearer one would leave the pole no zero
 GAP_CROWDING, FEWEST_IN_GAP = 2, 3  # the gap's bin has this many times its neighbours' readings, and this many more
 MOST_CANDIDATES = 4
+GAP_SCAN_RAD = math.radians(5)
 GAP_BETTER = 0.97  # a gap must leave less than this share of what the pole's equation leaves unexplained without it
 
 
@@ -50,8 +51,18 @@ def find_gap(data: Windows, rotary: bool, count_rad: float) -> dict[str, float]:
     def unexplained(gap: dict[str, float]) -> float:
         return estimate_pole(without_gap(data, gap), rotary).unexplained
 
-    best = min(map(_gap_at, _crowded_readings(data.log, count_rad)), key=unexplained, default={})
-    return best if best and unexplained(best) < GAP_BETTER * unexplained({}) else {}
+    def best_of(readings: Iterable[float], to_beat: float) -> dict[str, float]:
+        best = min(map(_gap_at, readings), key=unexplained, default={})
+        return best if best and unexplained(best) < GAP_BETTER * to_beat else {}
+
+    plain = unexplained({})
+    if gap := best_of(_crowded_readings(data.log, count_rad), plain):
+        return gap
+    # A gap that was crossed only a few times draws no crowd, but the track beside it still reads too large.
+    rescaled = estimate_pole(data, rotary, 1 - USUAL_GAP_RAD / math.tau).unexplained
+    if rescaled > GAP_BETTER * plain:
+        return {}
+    return best_of(np.outer((-1, 1), np.arange(NEAREST_GAP_RAD, math.pi, GAP_SCAN_RAD)).flat, rescaled)
 
 
 def _gap_at(reading: float) -> dict[str, float]:

@@ -211,7 +211,8 @@ class Walk:
             raise Blocked("its position stood still")
         # A stepper counts on at an end stop, but the pole is thrown forwards by the speed that the pivot lost.
         lost_speed = side * self._jolts.lost_speed(self.moves.seen) if self._jolts else 0.0
-        if self._jolts and lost_speed > JOLT_SHARE * self._slow + JOLT_NOISES * self._jolts.noise:
+        is_new_way = side * self.moves.connection.sample.position >= self._free[side]
+        if self._jolts and is_new_way and lost_speed > JOLT_SHARE * self._slow + JOLT_NOISES * self._jolts.noise:
             raise Blocked("the pole was jolted")
 
 

@@ -30,7 +30,11 @@ class TrialResult:
 
 
 class Trial:
-    """Like the acceptance test, it wants the pole up in time and then held. A knock ends the judging."""
+    """Like the acceptance test, it wants the pole up in time and then held.
+
+    A knock that topples a proven balance ends the judging. Before that, one is forgiven: a policy that cannot hold the
+    pole may seem to be knocked at every fall.
+    """
 
     def __init__(self, predicted: Mapping[str, Any]) -> None:
         """`predicted` is the policy's score in simulation."""
@@ -38,6 +42,7 @@ class Trial:
         self._most_change = max(WORSE_FACTOR * (predicted.get("command_change") or 0.0), LEAST_POOR_CHANGE)
         self.result = TrialResult("")
         self._knocked_s = -KNOCK_S
+        self._forgiven_s = 0.0  # when the pole was knocked over, if it has been
         self._is_over = False
 
     @property
@@ -54,14 +59,16 @@ class Trial:
             return
         if knocked and up_for_s > SHORTEST_HOLD_S:
             self._knocked_s = seconds
-        was_held = self.result.held_s > SHORTEST_HOLD_S
+        was_held, was_knocked = self.result.held_s > SHORTEST_HOLD_S, seconds - self._knocked_s < KNOCK_S
         if up_for_s > SHORTEST_HOLD_S:
             self._is_over = up_for_s >= HOLD_S
             self.result = replace(self.result, swing_up_s=seconds - up_for_s, held_s=up_for_s)
-        elif was_held and seconds - self._knocked_s < KNOCK_S:
+        elif was_held and was_knocked and self.result.outcome:
             self._is_over = True
-        elif was_held or seconds - up_for_s > SWING_UP_S:
-            self.end("fell" if was_held else "not_up")
+        elif was_held and was_knocked and not self._forgiven_s:
+            self.result, self._forgiven_s = TrialResult(""), seconds
+        elif was_held or seconds - up_for_s - self._forgiven_s > SWING_UP_S:
+            self.end("fell" if was_held or self._forgiven_s else "not_up")
 
     def judge_steadiness(self, balance: Balance) -> None:
         rms_deg, change = float(balance.rms_deg[0]), float(balance.command_change[0])
