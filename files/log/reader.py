@@ -27,6 +27,9 @@ WRAPPED_SPAN = 1.001 * math.tau  # one turn, likewise
 MOST_SHARED_TIMES = 0.2  # of the rows; if more differ from a row of the same time, the time has too few digits
 MOST_NAMES_LISTED, LONGEST_NAME_LISTED = 30, 60  # in a message
 TIME_NAMES = ("time", "t", "timestamp")
+# A log with a column of such a name was driven, so it is not taken for a free swing.
+COMMAND_NAMES = re.compile(r"(^|_)(u|cmd|pwm|duty|volts?|voltage|action|input|control|force|torque|motor)\d*($|_)")
+NO_FAULT = ("0", "0.0", "false", "False", "none", "None", "ok", "OK")  # as other programs write it
 SPELLINGS = {"sec": "s", "seconds": "s", "µs": "us", "radians": "rad", "degrees": "deg", "°": "deg", "rev": "turns"}
 HEADING = re.compile(r"(?P<name>.+?)(?:[(\[](?P<bracketed>.*)[)\]]|[_/ ](?P<suffix>[^_/ ()\[\]]+))")
 
@@ -45,6 +48,8 @@ def read_log(path: PathLike, *, rig: "Rig | None" = None, **layout: Any) -> Log:
         header = find_header(text)
         indices = _choose_columns(header.names, options)
         columns = read_columns(text, header, indices, words="fault")
+        if "fault" in columns:
+            columns["fault"] = np.where(np.isin(columns["fault"], NO_FAULT), "", columns["fault"])
         scales = {}
         for role in UNITS:
             if role in indices:
@@ -88,6 +93,9 @@ def _choose_columns(names: list[str], layout: Layout) -> dict[str, int]:
         if given and role not in indices:
             raise BadInput(f"it has no column `{given}` for --{role}; its columns are {listing}")
     free_swing = "position" not in indices and "command" not in indices
+    unused = [name for index, name in enumerate(names) if name and index not in indices.values()]
+    if free_swing and len(unused) > 1 and any(COMMAND_NAMES.search(_name_and_unit(name)[0]) for name in unused):
+        raise BadInput(f"say with --position and --command which of its columns ({listing}) those are")
     needed = ("time", "angle") if free_swing else NEEDED_COLUMNS
     if missing := [role for role in needed if role not in indices]:
         raise BadInput(f"say with --{missing[0]} which of its columns ({listing}) is the {missing[0]}")

@@ -16,6 +16,7 @@ import tests.train.tasks.known_envs  # noqa: F401
 import upright
 from tests.runtime.fakes import write_policy
 from upright.cli import main
+from upright.sim.rig_file import edit_rig
 from upright.train.checkpoint import checksum
 
 QUICK = ["--env", "CartPole-v1", "--steps", "2000"]
@@ -94,6 +95,23 @@ def test_a_failed_training_exits_1_and_leaves_no_file_that_looks_usable(capsys):
     earlier = write_policy(Path("policy.onnx")).read_bytes()
     assert "still the earlier policy" in refusal(capsys, *hopeless, status=1)
     assert Path("policy.onnx").read_bytes() == earlier
+
+
+def test_training_from_a_checkpoint_starts_with_its_weights_on_another_fit(trained, capsys):
+    refitted = edit_rig(upright.load_rig("cart"), {"dynamics": {"drive_gain": 7.6, "drive_friction": 0.25}})
+    checkpoint = trained("cart").with_suffix(".checkpoint")
+    options = {"rig": refitted, "steps": 30_000, "settings": {"learning_rate": 1e-5}}
+    assert upright.train_policy(output="on.onnx", start_from=checkpoint, **options).score.success > 0.9
+    assert upright.train_policy(output="new.onnx", **options).score.success < 0.1
+    assert "do not suit" in refusal(capsys, "train", *QUICK, "--from", str(checkpoint))
+
+
+def test_a_hopeless_rig_stops_after_two_rounds_with_its_cause():
+    rig = edit_rig(upright.load_rig("stepper-rotary"), {"dynamics": {"angle_delay_s": 0.1, "drive_delay_s": 0.1}})
+    with pytest.raises(upright.Failed, match=r"cause is the delay of 2\d\d ms"):
+        upright.train_policy(rig)
+    with safetensors.safe_open("policy.unfinished.checkpoint", "np") as file:
+        assert json.loads(file.metadata()["upright"])["training"]["round"] == 2
 
 
 def test_a_fixed_budget_keeps_a_failure_and_marks_it(capsys):

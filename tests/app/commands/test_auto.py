@@ -10,6 +10,8 @@ import pytest
 
 import upright
 from benchmarks.random_rigs import draw_rig
+from tests.runtime.fakes import changed, lockstep
+from upright import training
 from upright.files.errors import BadInput
 from upright.sim.rig_file import edit_rig
 
@@ -73,6 +75,70 @@ def test_a_second_time_only_runs_and_keeps_every_file(folder):
     assert result.run.ok
     assert len(asked) == 2
     assert contents(folder) == before | {"run-2.csv": result.run_log.read_bytes()}
+
+
+def training_badly(monkeypatch, folder, times):
+    """The next trainings are far too short, so that their policies fail on the rig. Returns where each began."""
+    train, starts = training.train_policy, []
+
+    def train_badly(*arguments, **options):
+        starts.append(options["start_from"])
+        return train(*arguments, **options | ({"steps": 30_000} if len(starts) <= times else {}))
+
+    monkeypatch.setattr(training, "train_policy", train_badly)
+    monkeypatch.setattr("upright.commands.running.is_worth_a_trial", lambda _: True)
+    (folder / "policy.onnx").unlink()
+    return starts
+
+
+def test_a_policy_that_fails_its_trial_is_refitted_trained_on_and_tried_again(folder, monkeypatch):
+    starts, said = training_badly(monkeypatch, folder, times=1), []
+    result, _ = auto(folder, seconds=25, on_message=said.append)
+    assert [trial.held for trial in result.trials] == [False, True]
+    assert result.run.ok
+    assert starts == [None, folder / "policy.checkpoint"]
+    assert sum("Retry 1 of at most 3" in message for message in said) == 1
+    assert "run-2.csv" in (folder / "fitted.fit.json").read_text()
+    assert upright.load_policy(result.policy).trial["outcome"] == "balanced"
+
+
+def test_three_retries_are_the_most_and_the_failure_is_explained(folder, monkeypatch):
+    starts = training_badly(monkeypatch, folder, times=10)
+    monkeypatch.setattr(training, "explain_failure", lambda *_: "What the experiments showed.")
+    result, _ = auto(folder, seconds=25)
+    assert len(starts) == len(result.trials) == 4
+    assert not result.run.ok
+    assert result.run.advice.startswith("No policy kept the pole up in 4 trials.")
+    assert result.run.advice.endswith("What the experiments showed.")
+    assert not upright.load_policy(result.policy).is_proven
+
+
+def test_run_accepts_a_policy_below_the_threshold_only_after_its_trial(folder, monkeypatch):
+    def run():
+        link = DRAWN.link(switches=False, position=0.0)
+        return upright.run_policy(folder / "policy.onnx", link, seconds=10, confirm=lambda _: True)
+
+    monkeypatch.setattr("upright.train.tasks.evaluator.PASS_THRESHOLD", 2.0)
+    assert not upright.export_policy(folder / "policy.checkpoint", folder / "policy.onnx", keep_failed=True).passed
+    with pytest.raises(BadInput, match="did not pass its check"):
+        run()
+    assert auto(folder, seconds=25)[0].steps == ["run"]
+    assert run().ok
+
+
+def test_a_changed_drive_is_measured_again_but_other_counts_are_refused(folder, cannot_train):
+    fitted, before, said = upright.load_rig(folder / "fitted.toml"), contents(folder), []
+
+    def auto_on(rig):
+        link = lockstep(rig, claims_real=True, zeroed=False)
+        return upright.run_auto(DRAWN.bare, folder, port=link, confirm=lambda _: True, on_message=said.append)
+
+    with pytest.raises(BadInput, match="does not match"):
+        auto_on(edit_rig(fitted, {"position_counts_per_unit": 2 * fitted.position_counts_per_unit}))
+    assert before.items() <= contents(folder).items()
+    assert auto_on(changed(fitted, drive_gain=2.2 * fitted.dynamics.drive_gain)).laptop_command
+    assert sum("Retry 1 of at most 3: measuring the rig again" in message for message in said) == 1
+    assert (folder / "log.csv").read_bytes() != before["log.csv"] == (folder / "earlier-1" / "log.csv").read_bytes()
 
 
 @pytest.mark.parametrize("kept", ["log.rig.toml", "fitted.toml", "policy.onnx"])

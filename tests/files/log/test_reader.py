@@ -37,6 +37,18 @@ def test_our_own_log_keeps_its_lost_ticks_and_its_fault(read):
     assert np.isnan(log.latency_s).all()
 
 
+@pytest.mark.parametrize("header", ["time,x,angle,u", "t,cart (mm),angle,Motor PWM"])
+def test_a_driven_log_with_other_names_is_not_taken_for_a_free_swing(read, header):
+    with pytest.raises(BadInput, match="--position and --command"):
+        read(PLAIN.replace("time,position,angle,command", header))
+    assert not read(PLAIN.replace("position", "spin").replace("command", "energy")).command.any()
+
+
+def test_a_fault_of_0_is_no_fault(read):
+    text = PLAIN.replace("\n", ",0\n").replace("command,0", "command,fault")
+    assert read(text[:-2] + "3\n").fault.tolist() == [""] * 11 + ["3"]
+
+
 def test_a_log_cut_off_anywhere_gives_only_whole_rows(read):
     whole, shorter = own_log(range(6)), own_log(range(5))
     for end in range(len(shorter), len(whole) - 1):

@@ -31,6 +31,17 @@ def filtered(truth, misread):
     return errors, wild
 
 
+@pytest.mark.parametrize("may_have_gap", [True, False])
+def test_a_reading_that_runs_into_a_potentiometers_gap_may_stay_there(may_have_gap):
+    sensor = ReadingFilter(12, GATE)
+    sensor.estimate, sensor.may_have_gap = 3000, may_have_gap
+    for reading in [*range(3000, 4090, 40), *[0] * (2 * MOST_ERRORS)]:
+        sensor.update(reading)
+        if sensor.lost:
+            break
+    assert sensor.lost != may_have_gap
+
+
 @pytest.mark.parametrize(("start", "speed"), [(2000, 0), (0, 0), (20, 0), (4080, 0), (2048, 0), (0, 3), (0, -390)])
 def test_one_wild_reading_in_20_never_shows_at_rest_near_the_wrap_or_at_full_spin(start, speed):
     truth, spoil = [start + speed * index for index in range(20_000)], wild_readings(0.05)

@@ -103,9 +103,8 @@ def draw_models(rig: Rig, count: int, rng: np.random.Generator, *, training: boo
     if rig.kind == "cart":  # ρ = ω²/g, so the two vary together
         draws[row("pole_coupling")] = draws[row("pole_gravity")]
     models = np.array(nominal)[:, None] + np.array(spreads(rig))[:, None] * draws
-    models[row("drive_recoil")] *= nominal.pole_coupling / models[row("pole_coupling")].clip(
-        min=1e-9
-    )  # κρ keeps its own
+    # The spread of κ is that of κρ, so the change of ρ is taken out of it.
+    models[row("drive_recoil")] *= nominal.pole_coupling / models[row("pole_coupling")].clip(min=1e-9)
     _keep_physical(models, nominal)
     return models
 
