@@ -55,7 +55,7 @@ def true_movement(log: Log, rig: Rig) -> TrueMovement:
         return TrueMovement(1.0, math.inf)
     pole = response.pole
     if rig.kind == "rotary":
-        poles = _with_any_slope(response.windows)
+        poles = _with_any_slope(response.windows, rotary=True)
         return TrueMovement(min(map(_arm_movement, poles)), _arm_movement(pole, standard_errors=2))
     reach = pivot_reach(pole.gravity, pole.coupling)
     return TrueMovement(reach, reach * (1 + 2 * pole.gravity_error / pole.gravity))
@@ -75,14 +75,14 @@ def check_counts(log: Log, rig: Rig, factor: float, standard_errors: float = CER
     pole = estimate_pole(data, rotary)
     if abs(pole.coupling) < CERTAIN * pole.coupling_error:
         return
+    poles = _with_any_slope(data, rotary)
     if rotary:
-        poles = _with_any_slope(data)
         least = min(_arm_movement(each, -standard_errors) for each in poles)
         most = max(_arm_movement(each, standard_errors) for each in poles)
         if (least > factor or most < 1 / factor) and pole.centrifugal > 0:
             raise _refusal(rig, position_counts_advice(rig, 1 / _arm_movement(pole)))
-    elif not 1 / factor < (reach := pivot_reach(pole.gravity, pole.coupling)) < factor:
-        raise _refusal(rig, _cart_counts_advice(rig, reach))
+    elif not any(1 / factor < pivot_reach(each.gravity, each.coupling) < factor for each in poles):
+        raise _refusal(rig, _cart_counts_advice(rig, pivot_reach(pole.gravity, pole.coupling)))
 
 
 def find_angle_scale(data: Windows, rotary: bool, likely: Sequence[float] = ()) -> float:
@@ -145,12 +145,13 @@ def _unexplained(data: Windows, rotary: bool, angle_scale: float) -> float:
     return estimate_pole(data, rotary, 1 / angle_scale).unexplained
 
 
-def _with_any_slope(data: Windows) -> list[PoleEstimate]:
-    """An arm's fits for the angle scales that a flawed sensor can seem to have, unless they fit clearly worse.
+def _with_any_slope(data: Windows, rotary: bool) -> list[PoleEstimate]:
+    """The fits for the angle scales that a flawed sensor can seem to have, unless they fit clearly worse.
 
-    The arm turns fastest in the widest swings, so an error of that scale passes for a centrifugal term.
+    Such an error passes for a cart's counts directly. An arm turns fastest in the widest swings, so there it passes
+    for a centrifugal term.
     """
-    poles = [estimate_pole(data, True, scale) for scale in SENSOR_SLOPES]
+    poles = [estimate_pole(data, rotary, scale) for scale in SENSOR_SLOPES]
     return [pole for pole in poles if FINE_CLEARLY_BETTER * pole.unexplained < min(each.unexplained for each in poles)]
 
 

@@ -76,7 +76,8 @@ def fit_flaws(problem: ShootingProblem, estimate: ShootingEstimate) -> tuple[Sho
     tried = [key for flaw in flaws for key in flaw.keys]
     wider = replace(problem, free=(*problem.free, *tried, *(["angle_scale"] if MAGNET in flaws else [])))
     found = solve(wider, estimate)
-    shown, absent = [], []
+    shown: list[str] = []
+    absent: list[str] = []
     if "drive_gain" in problem.free:
         wider, found = _with_any_limit(wider, found)
         (shown if LIMIT_KEY in wider.free else absent).append(LIMIT_KEY)

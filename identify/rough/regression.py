@@ -147,8 +147,8 @@ def estimate_gain(data: Windows, rig: Rig, pole: PoleEstimate) -> tuple[float, f
     Damping, dead band, lag and recoil are taken from the rig file. Friction and a tilt are fitted, as they change.
     """
     if rig.drive == "stepper":
-        drive = _estimate_stepper(data, rig)
-        return drive.gain, drive.gain_error
+        stepper = _estimate_stepper(data, rig)
+        return stepper.gain, stepper.gain_error
     model, speed = rig.model(), data.speed
     recoil = model.drive_recoil * model.pole_coupling / pole.coupling  # κρ does not depend on the encoders' counts
     drive = past_dead_band(data.command, model.drive_dead_band, model.drive_dead_band_skew)

@@ -30,13 +30,15 @@ from upright.runtime.calibration.zero import take_zero
 from upright.runtime.connection import Connection, Sample
 from upright.runtime.host.priority import realtime
 from upright.runtime.stream import RigFault
-from upright.sim.rig import Rig
+from upright.sim.rig import Dynamics, Rig
 
 # Trial moves are those made before the encoders' counts are known.
 TRIAL_ROOM = 0.18  # of the travel; this still fits if the position's counts were given four times too high
 ARM_TRIAL_ROOM = 0.4  # of the pole's equivalent length, at the pivot; wrong position counts do not change this distance
 TRIAL_STRENGTH = 1.5  # times the last pulse's command
 DRIVE_ATTEMPTS = 4  # each is harder by that factor
+LEAST_SWING_RAD = 0.25  # from side to side; in a smaller swing, cogging can pass for the pull of a heavy pole,
+UNSURE_RECOIL = 0.1  # so a κ of more than this share of the travel is not believed from it
 OVERSHOOT = 1.15  # times its room, by which a stage may pass the guard's limit
 WHOLE_ROOM = 0.9  # of the travel: about as far as the guard lets a policy go, and short of a stop if centred by eye
 ROUGH_GAIN_ERROR = 0.17  # as a standard error, for the guard: gentle moves do not show a current limit
@@ -99,12 +101,19 @@ class Stages:
 
     def measure_drive(self) -> None:
         """Steps that are lost in friction, cogging or noise are made again, harder."""
+        found: Dynamics | None = None
         for attempt in range(1, DRIVE_ATTEMPTS + 1):
             strongest = min(TRIAL_STRENGTH**attempt * self._pulse_level, 1.0)
             log = self._trial(partial(Moves.excite_drive, strongest=strongest), STEP_FACTOR)
-            with suppress(Failed) if attempt < DRIVE_ATTEMPTS else nullcontext():
-                self._dynamics = rough_dynamics(log, self.rig, self._breakaway)
-                return
+            with suppress(Failed) if found or attempt < DRIVE_ATTEMPTS else nullcontext():
+                found = rough_dynamics(log, self.rig, self._breakaway)
+                # The guard lets the drive sway by κ, and pumps a pole that is lighter than it was told.
+                most_recoil = UNSURE_RECOIL * self.rig.usable_travel
+                if log.angle.max() - log.angle.min() > LEAST_SWING_RAD or found.drive_recoil <= most_recoil:
+                    break
+                found = replace(found, drive_recoil=most_recoil)
+        assert found
+        self._dynamics = found
 
     def swing(self) -> Log:
         """Measure the dynamics again from a wide swing, and take the pole's zero. Returns the log of the swing."""

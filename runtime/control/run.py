@@ -178,7 +178,7 @@ class PolicyRun:
             realtime=self.granted,
             glitches=self.connection.glitches,
             falls=self.policy.falls.falls,
-            trial=self.trial and self.trial.result,
+            trial=self.trial.result if self.trial else None,
         )
 
     def _enter(self, phase: str) -> None:

@@ -64,9 +64,15 @@ class Steps:
 
             what = "on from the same weights" if start_from else "a policy"
             self.say(f"Training {what}, with the drive off. The rig will then move again.")
-            options = {"seed": self.seed + attempt, "start_from": start_from, "on_progress": self._on_progress}
             train = partial(
-                train_policy, folder / FITTED, folder / POLICY, for_trial=True, on_message=self.say, **options
+                train_policy,
+                folder / FITTED,
+                folder / POLICY,
+                seed=self.seed + attempt,
+                start_from=start_from,
+                for_trial=True,
+                on_progress=self._on_progress,
+                on_message=self.say,
             )
             trained = None
             try:

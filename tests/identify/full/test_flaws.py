@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import upright
-from tests.runtime.fakes import changed
+from tests.runtime.fakes import changed, lockstep
 from upright.sim.rig_file import PRESETS, TIDY_PRESETS, edit_rig
 from upright.sim.sensors import corrected_angle, sensed_angle
 
@@ -13,7 +13,7 @@ GAP = {"angle_gap": math.radians(15), "angle_gap_centre": 1.2}
 
 
 def fitted_dynamics(rig, folder):
-    upright.calibrate_rig(rig, folder / "log.csv", port="sim")
+    upright.calibrate_rig(rig, folder / "log.csv", port=lockstep(rig))
     bare = edit_rig(upright.load_rig(folder / "log.rig.toml"), {"dynamics": None})
     return upright.identify_rig(folder / "log.csv", rig=bare).rig.dynamics
 
