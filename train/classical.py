@@ -27,7 +27,7 @@ CATCH_RAD = 0.45  # nearer to upright than this, it hands over to the LQR
 RESTING_ENERGY = -1.995  # just above hanging at rest, where the pumping law gives no push and needs a start
 PUMPING_GAIN = 8  # in natural units; high, so that the push saturates until the energy is nearly right
 MAX_SWING_ROOM = 2.0  # a slip ring's arm that swings further only flings the pole outwards
-CENTRING_RATE = 0.2  # times ω; slow against the pole, so that the pull to the centre takes little from the pumping
+CENTRING_RATE = 0.4  # times ω; slow against the pole, but enough to bring the drive back from a catch that has failed
 CENTRING_DAMPING_RATIO = 0.8  # so that it hardly overshoots the centre
 
 # The LQR's weights follow Bryson's rule: each is one over the square of a tolerable error.

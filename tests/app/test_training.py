@@ -107,8 +107,8 @@ def test_training_from_a_checkpoint_starts_with_its_weights_on_another_fit(train
 
 
 def test_a_hopeless_rig_stops_after_two_rounds_with_its_cause():
-    rig = edit_rig(upright.load_rig("stepper-rotary"), {"dynamics": {"angle_delay_s": 0.1, "drive_delay_s": 0.1}})
-    with pytest.raises(upright.Failed, match=r"cause is the delay of 2\d\d ms"):
+    rig = edit_rig(upright.load_rig("stepper-rotary"), {"dynamics": {"drive_delay_s": 0.09, "angle_noise": 0.002}})
+    with pytest.raises(upright.Failed, match="The cause is the delay of 90 ms"):
         upright.train_policy(rig)
     with safetensors.safe_open("policy.unfinished.checkpoint", "np") as file:
         assert json.loads(file.metadata()["upright"])["training"]["round"] == 2

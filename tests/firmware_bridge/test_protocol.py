@@ -44,7 +44,7 @@ def test_the_page_gives_every_field_in_order_with_its_type(message):
     rows = re.findall(r"^\| `(\w+)` \| (\w+) \|", section, re.MULTILINE)
     codes = {"u8": "B", "i8": "b", "u16": "H", "i16": "h", "u32": "I", "i32": "i", "f32": "f"}
     assert ("tick", *(name for name, _ in rows)) == message._fields
-    assert "<H" + "".join(codes[code] for _, code in rows) == layout.format.replace("20f", "f" * 20)
+    assert "<H" + "".join(codes[code] for _, code in rows) == layout.format.replace("26f", "f" * 26)
 
 
 @pytest.mark.parametrize("fault", list(Fault)[1:])
