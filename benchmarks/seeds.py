@@ -26,6 +26,9 @@ def main() -> None:
                     continue
                 scores.append(upright.evaluate_policy(trained.policy, seed=seed))
                 seconds.append(trained.seconds)
+            if not scores:
+                print(f"| `{rig}` | 0/{args.seeds} |" + " - |" * 6, flush=True)
+                continue
             swing_up_s, rms_deg, change = (
                 statistics.median(getattr(score, name) for score in scores)
                 for name in ("swing_up_s", "rms_deg", "command_change")

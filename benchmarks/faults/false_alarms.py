@@ -10,7 +10,7 @@ import random
 import sys
 import tempfile
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from joblib import Parallel, delayed
@@ -23,7 +23,9 @@ from upright.commands.auto.folder import FITTED, POLICY
 from upright.firmware_bridge.protocol import Mode, State
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.firmware_bridge.simulated.simulated_rig import Setup, SimulatedRig
+from upright.runtime.policy_file import with_trial
 from upright.sim.rig_file import PRESETS
+from upright.sim.scores import HOLD_S, SWING_UP_S
 
 LOW_BATTERY = 0.75
 BETWEEN_KNOCKS_S = (6.0, 14.0)
@@ -103,8 +105,15 @@ def try_drawn(drawn: DrawnRig, folder: Path, seconds: float) -> dict[str, Outcom
 
 def try_preset(preset: str, folder: Path, seconds: float, seed: int) -> Outcome:
     truth = randomised(upright.load_rig(preset), random.Random(seed))
-    link = LockstepLink(SimulatedRig(truth, Setup(claims_real=True, zeroed=False)))
-    return knock_about(f"{preset}, seed {seed}", folder / f"{preset}.onnx", link, seconds)
+    path = folder / f"{preset}.onnx"
+
+    def link() -> LockstepLink:
+        return LockstepLink(SimulatedRig(truth, Setup(claims_real=True, zeroed=False)))
+
+    if not upright.load_policy(path).is_proven:  # it must first pass a trial, as in `auto`
+        trial = upright.run_policy(path, link(), seconds=SWING_UP_S + HOLD_S, confirm=lambda _: True, trial=True).trial
+        path.write_bytes(with_trial(path.read_bytes(), asdict(trial)))
+    return knock_about(f"{preset}, seed {seed}", path, link(), seconds)
 
 
 def main() -> int:

@@ -12,6 +12,7 @@ from unittest import mock
 import upright
 from upright.files.errors import Failed
 from upright.files.log.writer import LogWriter
+from upright.files.policy_outputs import unfinished_beside
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import Command, Mode, Parser, State
 from upright.firmware_bridge.simulated.line import LinkFaults
@@ -276,7 +277,11 @@ def delay_s(outcome: Outcome) -> float:
 
 
 def load_policies(folder: Path, presets: list[str]) -> dict[str, PolicyFile]:
+    """A policy that stays below the pass threshold is used too."""
     for preset in presets:
-        if not (folder / f"{preset}.onnx").exists():
-            upright.train_policy(rig=preset, output=folder / f"{preset}.onnx")
+        if not (path := folder / f"{preset}.onnx").exists():
+            try:
+                upright.train_policy(rig=preset, output=path)
+            except upright.Failed:
+                upright.export_policy(unfinished_beside(path), path, keep_failed=True)
     return {preset: upright.load_policy(folder / f"{preset}.onnx") for preset in presets}
