@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.firmware_bridge.simulated.simulated_rig import Setup, SimulatedRig
 from upright.runtime.calibration.stages import calibrate
 from upright.runtime.host.ports import connect
+from upright.sim.equations import FLAWLESS
 from upright.sim.rig_file import edit_rig
 
 # A coefficient that may be near 0 is measured against something else: (that key or a factor, the unit shown).
@@ -41,7 +42,7 @@ def calibration_log(drawn: DrawnRig) -> Log:
 
 
 def accuracy(count: int, seed: int) -> None:
-    found, fitted = defaultdict(list), 0
+    found, flaws, fitted = defaultdict(list), Counter(), 0
     for drawn in draw_rigs(count, seed):
         try:
             result = identify_rig(calibration_log(drawn), rig=drawn.bare)
@@ -51,11 +52,14 @@ def accuracy(count: int, seed: int) -> None:
         fitted += 1
         truth = drawn.known.model()._asdict()
         for key, each in result.coefficients.items():
-            if key not in UNKNOWN:
+            if key in FLAWLESS:
+                flaws[key] += 1
+            elif key not in UNKNOWN:
                 yardstick = YARDSTICKS.get(key, (key,))[0]
                 percent = 100 / truth.get(yardstick, yardstick)
                 found[key].append((abs(each.value - truth[key]) * percent, each.error * percent))
-    print(f"{fitted} of {count} rigs were calibrated and fitted (seed {seed}).\n")
+    print(f"{fitted} of {count} rigs were calibrated and fitted (seed {seed}).")
+    print(f"They have none of the model's flaws. These were fitted all the same: {dict(flaws)}.\n")
     print("| coefficient | unit | median miss | largest miss | median stated error | within 1 error | within 3 |")
     print("| --- " * 7 + "|")
     for key, pairs in found.items():

@@ -258,8 +258,9 @@ class Motion:
             return False
         against = max(-along, 0.0)
         drive.least_against = min(drive.least_against, against)
-        # A flexing base rings in the arm's speed, which counts for more in the momentum while the pole stands out.
-        excess_speed = against - drive.least_against - self.wrong_speed * (1 + limits.swing_inertia)
+        excess_speed = against - drive.least_against - self.wrong_speed
         # The pole's part of the momentum is known only roughly, and not at all from a sensor that has just died.
         pole_error = POLE_ERROR * self.config.recoil * max(abs(self.spin), abs(self.last_spin))
-        return self.moved and self.turned and excess_speed > pole_error + REBOUND * drive.most_along
+        # A flexing base rings in the arm's speed, which counts for more in the momentum while the pole stands out.
+        ringing = self.wrong_speed * limits.swing_inertia
+        return self.moved and self.turned and excess_speed > pole_error + ringing + REBOUND * drive.most_along

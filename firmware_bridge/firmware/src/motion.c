@@ -221,12 +221,13 @@ OUT_OF_LINE Fault check_drive(DriveEvidence *drive, const Motion *motion, double
   if (drive->pushed_s <= limits->reaction_s) return NO_FAULT;  // the command before may still be acting
   double against = fmax(-along, 0);
   drive->least_against = fmin(drive->least_against, against);
-  // A flexing base rings in the arm's speed, which counts for more in the momentum while the pole stands out.
-  double excess_speed = against - drive->least_against - motion->wrong_speed * (1 + motion->config.swing_inertia);
+  double excess_speed = against - drive->least_against - motion->wrong_speed;
   if (!motion->moved || !motion->turned || excess_speed <= 0) return NO_FAULT;
   // The pole's part of the momentum is known only roughly, and not at all from a sensor that has just died.
   double pole_error = POLE_ERROR * motion->config.recoil * fmax(fabs(motion->spin), fabs(motion->last_spin));
-  return excess_speed > pole_error + REBOUND * drive->most_along ? FAULT_WRONG_WAY : NO_FAULT;
+  // A flexing base rings in the arm's speed, which counts for more in the momentum while the pole stands out.
+  double ringing = motion->wrong_speed * motion->config.swing_inertia;
+  return excess_speed > pole_error + ringing + REBOUND * drive->most_along ? FAULT_WRONG_WAY : NO_FAULT;
 }
 
 // Whether the drive speeds up towards the side to which the pole leans, which can hold the pole still.
