@@ -44,7 +44,7 @@ static OUT_OF_LINE bool approach(Brake *brake, const Motion *motion, double mome
 }
 
 // The command of a damper on the drive's speed plus `lead`. `rate` is its strength, as a multiple of ω.
-static OUT_OF_LINE double damp(const Motion *motion, double lead, double rate) {
+static double damp(const Motion *motion, double lead, double rate) {
   double for_swing = rate * motion->config.swing_rate / motion->config.drive_gain;
   return clip_size(-(motion->speed + lead) * fmin(for_swing, 1 / (motion->limits.gain * motion->limits.reaction_s)), 1);
 }
