@@ -34,6 +34,9 @@ TRAIN_LONGER = "training may need longer, or another start: raise `round_steps` 
 LEAST_ROUNDS = 2
 NEARLY_PASSED = 0.9  # it is, if it succeeds on this share of the rigs,
 PROGRESS = 2 / 3  # or if the last round left at most this share of the failures
+# A flawed rig's own trial says more than the last 1% in simulation. So its rounds are shorter, and its training ends as
+# soon as the pole is held on nearly all of the rigs.
+HURRIED, NEARLY_ALL = {"round_steps": 4_000_000}, 0.95
 SAME_SHARE = 0.02  # for a trial, a later round is preferred unless it holds the pole on this share fewer of the rigs
 
 
@@ -98,7 +101,9 @@ def train_policy(
     output = Path(output)
     unfinished = unfinished_beside(output)
     problem = problem_asked_for(rig, env, task, reward, target)
-    record = replace(new_record(problem, algo, policy, seed, settings or {}), target=target)
+    is_hurried = for_trial and isinstance(problem, RigProblem) and problem.scales.is_flawed
+    record = new_record(problem, algo, policy, seed, {**(HURRIED if is_hurried else {}), **(settings or {})})
+    record.target = target
     if steps is not None and steps < 1:
         raise BadInput(f"The number of steps must be positive, not {steps}.")
     if for_trial and problem.task != "swing-up":
@@ -114,7 +119,7 @@ def train_policy(
         try:
             with _ending_as_ctrl_c():
                 if steps is None:
-                    data, verdict = _train_until_passed(trainer, report, for_trial)
+                    data, verdict = _train_until_passed(trainer, report, for_trial, is_hurried)
                 else:
                     data, verdict = train_for(trainer, steps, report)
             kept = write_pair(data, checkpoint_bytes(trainer))
@@ -242,21 +247,23 @@ def _fixed_choices(record: Record) -> tuple[Any, ...]:
     return record.algo, record.policy, record.seed, tuple(settings["hidden"]), settings["bins"], settings["temperature"]
 
 
-def _train_until_passed(trainer: Trainer, report: Callable[[Progress], None], for_trial: bool) -> tuple[bytes, Verdict]:
+def _train_until_passed(
+    trainer: Trainer, report: Callable[[Progress], None], for_trial: bool, is_hurried: bool
+) -> tuple[bytes, Verdict]:
     problem = trainer.problem
     has_own_reward = isinstance(problem, RigProblem) and problem.reward
-    is_default = bool(problem.rig) and not has_own_reward and not any(_causes_in_the_method(trainer))
-    best: tuple[float, Run] | None = None  # the share of rigs held, and the networks that held them
+    is_default = bool(problem.rig) and not has_own_reward and not any(_causes_in_the_method(trainer, is_hurried))
+    best: tuple[float, bool, Run] | None = None  # the share of rigs held, whether that passed, and the networks
 
     def is_enough(verdicts: list[Verdict]) -> bool:
         nonlocal best
         if for_trial:
             held = 1 - verdicts[-1].score.not_held / verdicts[-1].score.rigs
             if best is None or held > best[0] - SAME_SHARE:
-                best = (
-                    held,
-                    replace(trainer.run, policy=deepcopy(trainer.run.policy), critic=deepcopy(trainer.run.critic)),
-                )
+                copy = replace(trainer.run, policy=deepcopy(trainer.run.policy), critic=deepcopy(trainer.run.critic))
+                best = held, verdicts[-1].score.passed, copy
+            if is_hurried:
+                return held >= NEARLY_ALL or len(verdicts) > LEAST_ROUNDS
         if len(verdicts) < LEAST_ROUNDS or not (is_default or for_trial):
             return False
         before, now = (1 - verdict.score.success for verdict in verdicts[-2:])
@@ -270,14 +277,14 @@ def _train_until_passed(trainer: Trainer, report: Callable[[Progress], None], fo
     if trainer.verdict is None:
         raise BadInput("That training has used all its rounds: add --set rounds=N, with a higher N, to go on.")
     if best:
-        trainer.run = best[1]
-        data, verdict = export_checked(trainer, problem.action)
+        _, may_pass, trainer.run = best
+        data, verdict = export_checked(trainer, problem.action, thorough=may_pass or not is_hurried)
         if is_worth_a_trial(asdict(verdict.score)):
             return data, verdict
     failure = f"No policy passed in {trainer.record.steps:,} steps: the last one {trainer.verdict.summary}."
     if is_default:
         raise Failed(f"{failure} {find_cause(trainer, report)}")
-    causes = [*_causes_in_the_method(trainer), *trainer.problem.possible_causes(trainer.verdict), TRAIN_LONGER]
+    causes = [*_causes_in_the_method(trainer, is_hurried), *problem.possible_causes(trainer.verdict), TRAIN_LONGER]
     raise Failed(
         f"{failure} That does not show the cause. Possible causes: "
         + "; ".join(f"({number}) {cause}" for number, cause in enumerate(causes, 1))
@@ -285,11 +292,11 @@ def _train_until_passed(trainer: Trainer, report: Callable[[Progress], None], fo
     )
 
 
-def _causes_in_the_method(trainer: Trainer) -> Iterator[str]:
+def _causes_in_the_method(trainer: Trainer, is_hurried: bool) -> Iterator[str]:
     record = trainer.record
     if trainer.problem.rig and (record.algo, record.policy) != ("ppo", "mlp"):
         yield "this method or policy may be too weak for the task: try the default, PPO with an mlp"
-    defaults = new_record(trainer.problem, record.algo, record.policy, record.seed, {}).settings
+    defaults = new_record(trainer.problem, record.algo, record.policy, record.seed, HURRIED if is_hurried else {}).settings
     if changed := [f"`{name}`" for name, value in record.settings.items() if value != defaults[name]]:
         yield f"the changed {', '.join(changed)} may not suit the task: try the defaults"
 

@@ -1,5 +1,6 @@
 """Exporting a policy that Upright has trained."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ from upright.train.trainer import Record, Trainer
 CURVE_POINTS = 60  # enough to draw the learning curve, and few enough to keep the file small
 
 
-def export_checked(trainer: Trainer, action: str, temperature: float = 1.0) -> tuple[bytes, Verdict]:
-    """The policy file, and its verdict in the acceptance test."""
+def export_checked(
+    trainer: Trainer, action: str, temperature: float = 1.0, *, thorough: bool = True
+) -> tuple[bytes, Verdict]:
+    """The policy file, and its verdict in the acceptance test. A file that is only screened never counts as passed."""
     checked_choice("The action", action, ACTIONS)
     checked_number("The temperature", temperature, *TEMPERATURE_RANGE)
     problem, policy = trainer.problem, trainer.run.policy
@@ -26,7 +29,8 @@ def export_checked(trainer: Trainer, action: str, temperature: float = 1.0) -> t
         raise BadInput(f"{problem.task} has discrete actions, which have no mean: choose argmax or sample.")
 
     def judge(act: Act, _: bytes) -> Verdict:
-        return trainer.judge(act, thorough=True)
+        verdict = trainer.judge(act, thorough=thorough)
+        return verdict if thorough else verdict._replace(score=replace(verdict.score, passed=False))
 
     module = Deployed(policy, action, temperature)
     training = _metadata(trainer.record) | {"export_temperature": temperature, "levels": policy.levels.tolist()}

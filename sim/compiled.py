@@ -23,11 +23,11 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.extending import intrinsic, overload, register_jitable
 
-from upright.sim import equations, guard, history, inverse, sensors, tick
+from upright.sim import equations, guard, history, inverse, sensors, tick, vibration
 
 # Not "nnan" or "ninf": a travel and a speed limit may be infinite, and a NaN must show.
 OPTIONS: dict[str, Any] = {"fastmath": {"contract", "arcp", "nsz", "reassoc"}, "error_model": "numpy"}
-MODEL_MODULES = (equations, guard, history, inverse, sensors, tick)  # kernels can call any of their functions
+MODEL_MODULES = (equations, guard, history, inverse, sensors, tick, vibration)  # kernels can call their functions
 HASH_DIGITS = 16  # in the names of the cache's folders and files
 
 

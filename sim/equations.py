@@ -53,6 +53,9 @@ class Model(NamedTuple):
     angle_twice_cos: float = 0.0
     angle_gap: float = 0.0
     angle_gap_centre: float = 0.0
+    vibration_hz: float = 0.0  # `upright.sim.vibration` explains this and the next two
+    vibration_damping: float = 0.0
+    vibration_gain: float = 0.0
     # These follow from the rig's kind and drive.
     rotary: float = 0.0  # r: 1 for an arm, 0 for a cart
     max_speed: float = math.inf  # a stepper's; inf for a DC motor
@@ -61,6 +64,7 @@ class Model(NamedTuple):
 DELAY_KEYS = ("drive_delay_s", "position_delay_s", "angle_delay_s")
 # Each flaw's key, with the value that it has on a rig without it.
 FLAWLESS = {key: value for key, value in Model._field_defaults.items() if key not in ("rotary", "max_speed")}
+BLANK_MODEL = (0.0,) * len(Model._fields)  # a pattern for compiled code, which must know a tuple's length
 
 
 class PlantState(NamedTuple):

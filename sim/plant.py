@@ -8,6 +8,7 @@ from upright.sim.delay import CommandDelay, DelayLine
 from upright.sim.equations import HANGING, Model, PlantState, advance, clip
 from upright.sim.rig import Rig
 from upright.sim.sensors import SENSOR_KEYS, sensed_angle
+from upright.sim.vibration import VIBRATION_KEYS, vibrate
 
 
 class Plant(Protocol):
@@ -61,8 +62,9 @@ class ModelPlant:
         self.touched_end_stop = False
         self._stepper = rig.drive == "stepper"
         self._delay = CommandDelay(self.model.drive_delay_s)
-        has_flawed_sensors = any(getattr(self.model, key) for key in SENSOR_KEYS)
+        has_flawed_sensors = any(getattr(self.model, key) for key in (*SENSOR_KEYS, *VIBRATION_KEYS))
         self._sensors = ModelSensors(self.model, state.position, state.angle) if has_flawed_sensors else None
+        self._bend = (0.0, 0.0)  # of a flexing mode, with its quadrature
         self._lost = self._slip_speed = 0.0  # how far, and how fast, a stepper's count has run ahead
 
     def sense(self) -> tuple[float, float]:
@@ -72,9 +74,11 @@ class ModelPlant:
 
     def step(self, command: float | None, seconds: float) -> None:
         for acting, acting_s in self._delay.pass_on(command, seconds):
+            speed = self.state.speed
             self._move(acting, acting_s)
             if self._sensors:
-                self._sensors.follow(acting_s, self.state.position + self._lost, self.state.angle)
+                self._bend = vibrate(self.model, *self._bend, self.state.speed - speed, self.state.angle, acting_s)
+                self._sensors.follow(acting_s, self.state.position + self._lost, self.state.angle + self._bend[0])
 
     def push(self, spin: float) -> None:
         self.state = self.state._replace(spin=self.state.spin + spin)

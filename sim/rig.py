@@ -12,6 +12,7 @@ from upright.sim.limits import make_limits
 MAX_RATE_HZ = 1000
 MAX_DELAY_S = 0.1
 MAX_MAGNET_RAD = 0.1  # for each of its terms; with all four at this size, a reading still grows with the angle
+MAX_VIBRATION_GAIN = 5  # the first bending mode of a rod has about -1
 MAX_DEAD_BAND = 0.9  # in either direction; at 1 no command would do anything
 MAX_COUNTS_PER_S = 100_000_000
 MAIN_COEFFICIENTS = ("drive_gain", "pole_gravity", "pole_coupling")  # no rig works without these
@@ -54,6 +55,9 @@ class Dynamics:
     angle_twice_cos: float = number(-MAX_MAGNET_RAD, MAX_MAGNET_RAD, default=0.0)
     angle_gap: float = number(0, 1.2, default=0.0)
     angle_gap_centre: float = number(-math.tau, math.tau, default=0.0)
+    vibration_hz: float = number(0, 100, default=0.0)
+    vibration_damping: float = number(0, 0.3, default=0.0)
+    vibration_gain: float = number(-MAX_VIBRATION_GAIN, MAX_VIBRATION_GAIN, default=0.0)
 
     @property
     def flaws(self) -> dict[str, float]:

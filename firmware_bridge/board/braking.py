@@ -51,8 +51,8 @@ class Brake:
             wanted, self.calm_s = retreat * motion.wrong_speed, 0.0
         return self._approach(motion, motion.reckoned_momentum, wanted)
 
-    def steer_without_angle(self, motion: Motion, position: float) -> float | None:
-        """The pole's momentum is unknown, so the drive acts as a damper until the pole no longer drags it about."""
+    def steer_by_damping(self, motion: Motion, position: float) -> float | None:
+        """The drive acts as a damper until the pole no longer drags it about. This needs no angle."""
         limits, swing_rate = motion.limits, motion.config.swing_rate
         self.seconds += limits.period_s
         self.calm_s = self.calm_s + limits.period_s if abs(motion.speed) < motion.wrong_speed / 4 else 0.0

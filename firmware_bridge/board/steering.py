@@ -48,7 +48,9 @@ def _braking_command(board: BoardState) -> float | None:
         return board.probe.undo(motion)
     if board.retreat:  # there are no counts for the guard to use
         return board.brake.steer_without_position(motion, board.known_position(), board.retreat)
-    steer = board.brake.steer_without_angle if board.angle_dead else board.brake.steer
+    # A pole that spins too fast would go on throwing a free drive about, so it is damped for as long as that takes.
+    needs_damping = board.angle_dead or board.fault == Fault.POLE_TOO_FAST
+    steer = board.brake.steer_by_damping if needs_damping else board.brake.steer
     command = steer(motion, board.known_position())
     return None if command is None else _guarded(board, command)
 

@@ -36,6 +36,8 @@ FINE_SCALES = [fiftieths / 50 for fiftieths in range(35, 71)]  # from 0.7 to 1.4
 FINE_LEAST_ERROR = 0.11  # a magnet off its axis can pass for this much, and the full fit tells the two apart
 FINE_CLEARLY_BETTER = 0.75
 SENSOR_SLOPES = (0.92, 0.96, 1.0, 1.04, 1.08)  # of a magnet off its axis or a potentiometer, near hanging
+# Uneven microsteps make an arm's speed ripple, which adds to its mean square and so to the centrifugal term.
+STEPPER_RIPPLE = 1.45
 
 
 class TrueMovement(NamedTuple):
@@ -48,6 +50,11 @@ class TrueMovement(NamedTuple):
 def pivot_reach(pole_gravity: float, pole_coupling: float) -> float:
     """The metres that the pole's pivot moves for one unit of position: an arm's length, or 1 on a cart."""
     return GRAVITY * abs(pole_coupling) / pole_gravity
+
+
+def ripple_factor(rig: Rig) -> float:
+    """How much farther than it reads an arm may seem to move, though its counts are right."""
+    return STEPPER_RIPPLE if (rig.kind, rig.drive) == ("rotary", "stepper") else 1.0
 
 
 def true_movement(log: Log, rig: Rig) -> TrueMovement:
@@ -79,7 +86,7 @@ def check_counts(log: Log, rig: Rig, factor: float, standard_errors: float = CER
     if rotary:
         least = min(_arm_movement(each, -standard_errors) for each in poles)
         most = max(_arm_movement(each, standard_errors) for each in poles)
-        if (least > factor or most < 1 / factor) and pole.centrifugal > 0:
+        if (least > max(factor, ripple_factor(rig)) or most < 1 / factor) and pole.centrifugal > 0:
             raise _refusal(rig, position_counts_advice(rig, 1 / _arm_movement(pole)))
     elif not any(1 / factor < pivot_reach(each.gravity, each.coupling) < factor for each in poles):
         raise _refusal(rig, _cart_counts_advice(rig, pivot_reach(pole.gravity, pole.coupling)))
@@ -116,10 +123,11 @@ def angle_counts_advice(rig: Rig, scale: float) -> str:
 
 
 def position_counts_advice(rig: Rig, scale: float) -> str:
+    ripple = ", or very uneven microsteps shake the arm" if scale < 1 < ripple_factor(rig) else ""
     return (
         f"its position reads {scale:.3g} times the true movement: `position_counts_per_unit` should be about "
         f"{rig.position_counts_per_unit * scale:.0f}, not {rig.position_counts_per_unit:g} "
-        "(unless `angle_counts_per_turn` or `kind` is what is wrong)"
+        f"(unless `angle_counts_per_turn` or `kind` is what is wrong{ripple})"
     )
 
 

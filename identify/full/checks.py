@@ -8,7 +8,7 @@ import numpy as np
 
 from upright.files.errors import BadInput
 from upright.files.log.schema import Log
-from upright.identify.diagnosis.counts import pivot_reach
+from upright.identify.diagnosis.counts import pivot_reach, ripple_factor
 from upright.identify.diagnosis.log_mistakes import explain_angle_scale, explain_position_scale
 from upright.identify.full.first_guess import SIGNIFICANT
 from upright.identify.full.segments import Mask, Segments
@@ -43,7 +43,8 @@ def check_scales(problem: ShootingProblem, estimate: ShootingEstimate, names: Se
     for sensor, (scale, error) in _measure_scales(problem, estimate).items():
         key, explain = SENSORS[sensor]
         tolerance = ANGLE_TOLERANCE if sensor == "angle" else POSITION_TOLERANCE[rig.kind]
-        if abs(scale - 1) > max(tolerance, SIGNIFICANT * error):
+        may_be_ripple = sensor == "position" and 1 / ripple_factor(rig) < scale < 1
+        if abs(scale - 1) > max(tolerance, SIGNIFICANT * error) and not may_be_ripple:
             raise BadInput(f"Cannot fit {', '.join(names)}: {explain(rig, scale)}.")
         if abs(scale - 1) > max(tolerance / 2, LIKELY * error):
             notes.append(
@@ -73,12 +74,12 @@ def find_outliers(problem: ShootingProblem, estimate: ShootingEstimate) -> Mask:
     misses = residuals(problem, estimate)
     errors = np.mean(misses**2, axis=-1)
     movement = problem.measured.var(axis=-1)
-    shares = errors / (movement + problem.count_variance)
+    shares = errors / (movement + problem.reading_variance)
 
-    usual_error = np.median(errors, axis=0) + problem.count_variance
+    usual_error = np.median(errors, axis=0) + problem.reading_variance
     unusual_share = np.maximum(OUTLIER_SHARE_FACTOR * np.median(shares, axis=0), NEGLIGIBLE_SHARE)
     unusual = (errors > OUTLIER_FACTOR * usual_error) & (shares > unusual_share)
-    hopeless = (errors > OUTLIER_FACTOR * problem.count_variance) & (shares > HOPELESS_SHARE)
+    hopeless = (errors > OUTLIER_FACTOR * problem.reading_variance) & (shares > HOPELESS_SHARE)
     # A joint that stuck a moment too long gives only a small error, and a sensor's noise gives no smooth one.
     large = errors > NEGLIGIBLE_SHARE * np.quantile(movement, LIVELY_QUANTILE, axis=0)
     smooth = errors > 2 * np.mean(np.diff(misses) ** 2, axis=-1)
@@ -88,7 +89,7 @@ def find_outliers(problem: ShootingProblem, estimate: ShootingEstimate) -> Mask:
 def unexplained_logs(problem: ShootingProblem, estimate: ShootingEstimate, share: float) -> list[int]:
     """The logs in most of whose segments the fit misses more than this share of a sensor's movement, as RMS."""
     errors = np.mean(residuals(problem, estimate) ** 2, axis=-1)
-    movement = problem.measured.var(axis=-1) + NOISE_VARIANCES * problem.count_variance
+    movement = problem.measured.var(axis=-1) + NOISE_VARIANCES * problem.reading_variance
     missed = errors > share**2 * movement
     logs = problem.segments.log
     return [log for log in np.unique(logs).tolist() if missed[logs == log].mean(axis=0).max() > 0.5]

@@ -18,11 +18,12 @@ from upright.identify.full.checks import (
     find_outliers,
     unexplained_logs,
 )
-from upright.identify.full.flaws import describe_flaws, fit_flaws, vibration
+from upright.identify.full.flaws import describe_flaws, fit_flaws
 from upright.identify.full.segments import FEWEST_ROWS, Indices
 from upright.identify.full.shooting import ShootingEstimate, ShootingProblem, find_starts, misfit, solve
 from upright.identify.full.start import POLE_KEYS, PULLS, first_estimate, free_keys, guess_from_each
 from upright.identify.full.uncertainty import Trace, Validation, model_errors, standard_errors, validate
+from upright.identify.full.vibration import find_resonance, unexplained_vibration
 from upright.identify.rough.delays import command_seems_late, delay_keys
 from upright.sim.equations import DELAY_KEYS
 from upright.sim.rig import Rig
@@ -49,6 +50,8 @@ CONTRADICTION = 4  # standard errors between the earlier fit and the new one
 # their sum is stated as the lag's. Each delay gets this one.
 DELAY_ERROR_S = 0.001
 NOISE_ERROR = 0.1  # as a share of it, from the scatter of the few stretches that measure it
+# Likewise for a resonance, whose frequency also changes a little with the pole's angle.
+RESONANCE_ERRORS = {"vibration_hz": 0.03, "vibration_damping": 0.2, "vibration_gain": 0.1}
 SHIFT_GAIN = 0.3  # in the logarithm of the two sensors' squared errors; a shift that gains less is not kept
 CLEARLY_BETTER = 0.8  # an earlier value is kept if its error is below this share of the new one's
 
@@ -139,6 +142,7 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
     if outliers[source == worst].mean() > MOST_OUTLIERS or np.count_nonzero(~outliers) < FEWEST_SEGMENTS:
         raise refusal(f"the equations miss too much of {names[worst]}, so check `kind`, `drive` and the columns")
     notes += describe_outliers(problem, outliers, names)
+    whole = problem
     problem, estimate = problem.take(~outliers), estimate.take(~outliers)
     estimate = solve(problem, estimate)
     sample = _sample(problem)
@@ -159,7 +163,7 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
 
     found = {key: Coefficient(estimate[key], errors[key]) for key in errors if key not in no_pulls} | earlier
     if free != POLE_KEYS:
-        measured = _delays_and_noise(problem.take(sample), estimate.take(sample))
+        measured = _delays_and_noise(problem.take(sample), estimate.take(sample)) | _resonance(whole, estimate)
         found |= {key: each for key, each in measured.items() if each.value}
         absent += [key for key, each in measured.items() if not each.value]
     shares = {key: found[key].error / found[key].value for key in ESSENTIAL if key in found}
@@ -177,16 +181,17 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
 
 def _delays_and_noise(problem: ShootingProblem, estimate: ShootingEstimate) -> dict[str, Coefficient]:
     delays = delay_keys(estimate["drive_delay_s"], problem.segments.skew_s + estimate["angle_delay_s"])
-    noises = dict(
-        zip(
-            ("position_noise", "angle_noise"),
-            np.hypot(problem.noise, vibration(problem, estimate)).tolist(),
-            strict=True,
-        )
-    )
+    noise = np.hypot(problem.noise, unexplained_vibration(problem, estimate)).tolist()
+    noises = dict(zip(("position_noise", "angle_noise"), noise, strict=True))
     return {key: Coefficient(value, DELAY_ERROR_S) for key, value in delays.items()} | {
         key: Coefficient(value, NOISE_ERROR * value) for key, value in noises.items()
     }
+
+
+def _resonance(problem: ShootingProblem, estimate: ShootingEstimate) -> dict[str, Coefficient]:
+    """`problem` keeps its outliers, since the segments in which a mode rings are often among them."""
+    values = find_resonance(problem, estimate)._asdict()
+    return {key: Coefficient(value, RESONANCE_ERRORS[key] * abs(value)) for key, value in values.items()}
 
 
 def _prepared(log: Log, name: str) -> Log:

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upright.identify.full.shooting import ShootingEstimate, ShootingProblem, find_starts, misfit, residuals, solve
+from upright.identify.full.shooting import ShootingEstimate, ShootingProblem, find_starts, misfit, solve
 from upright.identify.full.uncertainty import standard_errors
-from upright.sim.arrays import Array
 from upright.sim.equations import FLAWLESS, Model
 from upright.sim.rig import DC_ONLY
 from upright.sim.sensors import GAP_KEYS, MAGNET_KEYS, magnet_error
@@ -20,10 +19,6 @@ WIDE_SWING_RAD = math.radians(100)  # from hanging; a narrower swing says too li
 FIRST_LIMIT, FIRST_LIMIT_GAIN = 0.6, 1.15  # and from a gain that is this much higher, as a limit hides some of it
 LIMIT_IMPROVEMENT = 0.15  # in the `misfit` of a segment; a limit that improves it by less is not kept
 HIGHEST_LIMIT = 1.5  # a higher one is reached only for an instant, when the motor reverses at speed
-
-MOST_POINTS, SMOOTH_TERMS = 96, 5  # of a segment, and of the polynomial that is taken as its slow part
-# Belts and backlash give any rig up to the first. A policy that has excited a resonance gives far more than the second.
-LEAST_VIBRATION_RAD, MOST_VIBRATION_RAD = math.radians(0.08), math.radians(0.3)
 
 Values = Mapping[str, float]
 
@@ -132,6 +127,9 @@ def describe_flaws(values: Values, unit: str) -> list[str]:
             f"{180 - abs(math.degrees(math.remainder(values['angle_gap_centre'], math.tau))):.0f}° from hanging, as in "
             "a potentiometer's gap."
         ),
+        "vibration_hz": lambda hz: (
+            f"The {'pole' if values['vibration_gain'] < 0 else 'base or the drive'} flexes, and rings at {hz:.1f} Hz."
+        ),
         LIMIT_KEY: lambda limit: (
             f"The drive's force stops growing at {limit:.0%} of its stall force, as with a current limit."
         ),
@@ -140,24 +138,3 @@ def describe_flaws(values: Values, unit: str) -> list[str]:
         "pole_drag": lambda _: "Air drag slows the pole.",
     }
     return [sentence(values[key]) for key, sentence in sentences.items() if key in values]
-
-
-def vibration(problem: ShootingProblem, estimate: ShootingEstimate) -> Array:
-    """For each sensor, the usual RMS of what the fit misses at high frequencies, beyond its noise, in the worst log.
-
-    A flexing base or pole, cogging and uneven microsteps all show here. The equations lack them, so they are added to
-    the noise. The state observer then trusts quick changes less, and the policy does not chase and excite them.
-    """
-    segments = problem.segments
-    points = min(int(segments.rows.min()), MOST_POINTS)
-    smooth = np.linalg.qr(np.vander(np.linspace(-1, 1, points), SMOOTH_TERMS))[0]
-    misses = residuals(problem, estimate, points)
-    quick = misses - misses @ smooth @ smooth.T
-    variances = (quick**2).sum(axis=-1) / (points - SMOOTH_TERMS) - problem.count_variance * points / segments.rows[
-        :, None
-    ]
-    usual = [np.median(variances[segments.log == log], axis=0) for log in np.unique(segments.log)]
-    at_the_pole = np.array([estimate["pole_coupling"], 1.0])
-    rms_rad = np.sqrt(np.max(usual, axis=0).clip(0)) * at_the_pole
-    shown = (rms_rad > LEAST_VIBRATION_RAD) & [problem.rig.drive == "dc", True]  # a stepper's count cannot vibrate
-    return shown * np.minimum(rms_rad, MOST_VIBRATION_RAD) / at_the_pole

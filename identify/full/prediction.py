@@ -11,7 +11,7 @@ import numpy as np
 from upright.identify.full.segments import Segments
 from upright.sim.arrays import Array
 from upright.sim.compiled import inlined, kernel, strided_tuple
-from upright.sim.equations import Model, PlantState, substep, substeps
+from upright.sim.equations import BLANK_MODEL, Model, PlantState, substep, substeps
 from upright.sim.rig import Rig
 from upright.sim.sensors import sensed_angle
 
@@ -22,7 +22,6 @@ KEY_INDEX = {key: index for index, key in enumerate(KEYS)}
 START_SIZE = 4  # a segment's starting state: position, speed, angle and spin
 STATE_SIZE = len(PlantState._fields)
 DELAY = KEY_INDEX["drive_delay_s"]
-BLANK_MODEL = (0.0,) * len(Model._fields)
 SHORTEST_STEP_S = 1e-9  # stands for a step of no length
 MOST_SUBSTEPS = 20  # in one row; bounds the time that a trial with absurd coefficients takes
 LAG_MEMORY = 6  # time constants, after which the drive's lag has forgotten a command
@@ -39,9 +38,8 @@ def predict(segments: Segments, rig: Rig, values: Array, offsets: Array, starts:
     max_speed = rig.max_speed if rig.drive == "stepper" and rig.max_speed else math.inf
     coefficients, scales = np.split(values, [len(COEFFICIENTS)])
     moving = np.vstack([coefficients, np.full(lanes, float(rig.kind == "rotary")), np.full(lanes, max_speed)])
-    held = np.where(
-        [[key.startswith(("pole_", "angle_"))] for key in Model._fields], moving, 0.0
-    )  # a rig with no drive
+    of_the_pole = [[key.startswith(("pole_", "angle_"))] for key in Model._fields]
+    held = np.where(of_the_pole, moving, 0.0)  # a rig with no drive
 
     # A reading is the true value times the scale, plus a shift. The angle's zero is taken hanging, so π stays π.
     angle_shift = offsets + math.pi * (1 - scales[1])

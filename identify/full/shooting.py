@@ -76,7 +76,7 @@ class ShootingProblem:
         return self.segments.binned(self.segments.readings, BINS)
 
     @property
-    def count_variance(self) -> Array:
+    def reading_variance(self) -> Array:
         """For each sensor, the variance of its noise and of rounding to whole counts."""
         rounding = np.array([self.rig.position_counts_per_unit, self.rig.angle_counts_per_rad]) ** -2.0 / 12
         return rounding + np.square(self.noise)
@@ -123,7 +123,7 @@ def residuals(problem: ShootingProblem, estimate: ShootingEstimate, bins: int = 
 def misfit(problem: ShootingProblem, estimate: ShootingEstimate) -> float:
     """A cost on which two estimates can be compared, because it does not depend on their noise levels."""
     mean_squares = np.mean(residuals(problem, estimate) ** 2, axis=-1)
-    return float(np.log(mean_squares + problem.count_variance).sum())
+    return float(np.log(mean_squares + problem.reading_variance).sum())
 
 
 def linearise(problem: ShootingProblem, estimate: ShootingEstimate, horizon: int = BINS) -> Linearised:
@@ -308,7 +308,7 @@ def _bounded_step(hessian: Array, gradient: Array, low: Array, high: Array) -> A
 def _noise_levels(problem: ShootingProblem, mean_squares: Array) -> Array:
     levels, logs = np.empty_like(mean_squares), problem.segments.log
     for log in np.unique(logs):
-        levels[logs == log] = np.median(mean_squares[logs == log], axis=0) + problem.count_variance
+        levels[logs == log] = np.median(mean_squares[logs == log], axis=0) + problem.reading_variance
     return levels
 
 

@@ -77,7 +77,7 @@ def standard_errors(
 
     # The rounding to counts averages away over all points. The rest of the residuals does not.
     rows_per_bin = np.maximum(problem.segments.rows / BINS, 1)
-    rounding = np.minimum(linear.mean_squares, problem.count_variance / rows_per_bin[:, None])
+    rounding = np.minimum(linear.mean_squares, problem.reading_variance / rows_per_bin[:, None])
     points = np.minimum(problem.segments.rows, BINS).sum()
     residual_variance = (linear.weights * (linear.mean_squares - rounding)).sum() / INDEPENDENT_ERRORS
     residual_variance *= not scatter_only

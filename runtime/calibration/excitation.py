@@ -99,8 +99,10 @@ class Moves:
         self.random_steps(seconds=2.0, strongest=self._command_for(self.one_g), swing_deg=80)
         self.settle(seconds=8.0, swing_deg=25)
 
-    def excite_briefly(self) -> None:
+    def excite_briefly(self, hard: bool = False) -> None:
         """About 3 s that show the drive's gain and the pole's main coefficients, for a rig that should be known."""
+        if hard:  # a wide swing stands out from a noisy sensor and a ringing pole
+            self.pump(seconds=3.0, swing_deg=35)
         seconds = max(2.0, FEWEST_TICKS * self.connection.rig.period_s)
         strongest = self._command_for(FRICTION_MARGIN * self.model.drive_friction + 0.5 * self.one_g)
         self.random_steps(seconds, strongest, swing_deg=40)

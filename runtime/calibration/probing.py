@@ -93,14 +93,18 @@ class DirectionFinder:
             raise Failed("The rig stands too near an end stop for test pulses: push it to the middle, and start again.")
         connection.probe()
         self._grow_pulses(swing_before)
+        pair = list(zip(RESTS_S, PUSH_SHARES, strict=True))
         for _ in range(MOST_ROUNDS):
-            moved = max(self._pulse(rest_s, share) for rest_s, share in zip(RESTS_S, PUSH_SHARES, strict=True))
+            drift = self._drift()
+            moved = max(self._pulse(rest_s, share) for rest_s, share in pair)
+            if self._drift() > drift:  # the longer push leads away from the start, so give it the other sign
+                pair.reverse()
             connection.disarm()
             response = pole_response(log_of_ticks(self.samples), self.rig)
             if response and (found := self._identify_drive(response)):
                 direction, dynamics = found
                 return self._set_directions(direction, response.pole.coupling), dynamics
-            if abs(connection.sample.position - self._starts[0].position) > FARTHEST_DRIFT * self.rig.usable_travel:
+            if self._drift() > FARTHEST_DRIFT * self.rig.usable_travel:
                 break
             self.level = min(self.level * GROWTH, 1.0)  # friction, cogging and noise matter less to harder pushes
             self._cut_off = self._stride * (1 if response else 2)  # a pole that has not responded needs longer moves
@@ -112,6 +116,10 @@ class DirectionFinder:
             connection.probe()
         connection.disarm()
         raise Failed(DRIVE_NOT_FOLLOWING if response else POLE_NOT_FOLLOWING)
+
+    def _drift(self) -> float:
+        """The distance from where the first pulse began."""
+        return abs(self.connection.sample.position - self._starts[0].position)
 
     def _wait_for_quiet(self) -> float:
         """Wait until the cart or arm stands still. Returns how far the pole swings by itself, from side to side."""

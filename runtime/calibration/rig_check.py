@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from upright.files.errors import Failed
 from upright.files.log.schema import log_of_ticks
@@ -14,7 +15,7 @@ from upright.sim.rig import Rig
 
 PULSE_SLACK = 1.3  # widens the ranges for pulses of a few millimetres, which backlash and static friction distort
 CHECK_ROOM = 0.25  # the test moves' share of the travel
-MOST_ROUNDS = 3  # one is enough unless the link loses many ticks
+MOST_ROUNDS = 3  # one is enough, unless the link loses many ticks or noise hides the gentle moves
 
 
 def check_by_moves(connection: Connection) -> None:
@@ -29,10 +30,10 @@ def check_by_moves(connection: Connection) -> None:
     def keep(sample: Sample) -> None:
         samples.append(sample._replace(time_s=start_s + sample.time_s))
 
-    for _ in range(MOST_ROUNDS):
+    for attempt in range(MOST_ROUNDS):
         start_s = connection.sample.time_s  # each recording counts from 0
         with checking(samples, rig, slack=1.0):
-            perform(connection, model, room, Moves.excite_briefly, keep)
+            perform(connection, model, room, partial(Moves.excite_briefly, hard=attempt > 0), keep)
         if pole_response(log_of_ticks(samples), rig):
             connection.configure(rig)
             return

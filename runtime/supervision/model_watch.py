@@ -11,6 +11,7 @@ from upright.sim.delay import CommandDelay
 from upright.sim.equations import PlantState, advance, wrap
 from upright.sim.inverse import one_g
 from upright.sim.rig import Rig
+from upright.sim.vibration import vibrate
 
 OBSERVER_RATE = 4.0  # times the pole's natural rate: quicker than its swing, and still deaf to single counts
 LONGEST_GAP_TICKS = 5  # the model is run through no more lost ticks than this, as the rig has braked by then
@@ -65,6 +66,8 @@ class ModelWatch:
         position_noise = self._beta * model.position_noise / rig.period_s
         self._pole_noise = math.hypot(noise, model.pole_coupling * position_noise) / model.pole_gravity
         self._drive_noise = math.hypot(model.drive_recoil * noise, position_noise) / model.drive_gain
+        # A flexing mode's phase soon drifts from the model's, so only its size is used, as a tolerance.
+        self._bend, self._error_per_rad = (0.0, 0.0), self._beta / rig.period_s / model.pole_gravity
         self._state: PlantState | None = None
         self._command = self._lean = 0.0
         self._drive, self._pole = (Evidence(rig.period_s, min(phase, 1.0)) for _ in range(2))
@@ -104,10 +107,12 @@ class ModelWatch:
         pole_error = (spin_change + model.pole_coupling * cos * speed_change) / period_s / model.pole_gravity
         pull = model.pole_coupling * cos * (predicted.speed - last.speed) / period_s / model.pole_gravity
         drive_allowed = DRIVE_TOLERANCE**2 * (predicted.drive**2 + self._gentle**2) + (NOISES * self._drive_noise) ** 2
-        pole_allowed = POLE_TOLERANCE**2 * (1 + pull**2) + (NOISES * self._pole_noise) ** 2
+        self._bend = vibrate(model, *self._bend, predicted.speed - last.speed, angle, period_s)
+        ringing = self._error_per_rad * math.hypot(*self._bend)
+        pole_allowed = POLE_TOLERANCE**2 * (1 + pull**2) + (NOISES * self._pole_noise) ** 2 + ringing**2
         self._drive.add(drive_error**2 / drive_allowed)
         self._pole.add(pole_error**2 / pole_allowed, 1.0 if held else FORGETTING_WHILE_DOWN)
-        self.knocked = abs(pole_error) > KNOCK + KNOCK_OVER_PULL * abs(pull) + KNOCK_NOISES * self._pole_noise
+        self.knocked = abs(pole_error) > KNOCK + KNOCK_OVER_PULL * abs(pull) + KNOCK_NOISES * self._pole_noise + ringing
 
         # A pole that stays up is vertical on average, whatever its sensor says.
         self._lean = self._lean + (wrap(angle) - self._lean) * period_s / LEAN_SETTLING_S if held else 0.0

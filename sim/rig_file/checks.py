@@ -77,6 +77,8 @@ def _checked_dynamics(table: Mapping[str, Any], top_keys: Mapping[str, Any]) -> 
     dynamics = Dynamics(**_checked_keys(Dynamics, dict.fromkeys(lacking, 1.0) | values))
     if lacking:
         return None, lacking
+    if dynamics.vibration_gain and dynamics.vibration_hz * math.tau <= math.sqrt(dynamics.pole_gravity):
+        raise BadInput("`vibration_gain` needs a `vibration_hz` above the frequency at which the pole swings.")
     if drive == "dc":
         _check_dc_drive(dynamics)
     return dynamics, ()

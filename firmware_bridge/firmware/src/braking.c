@@ -70,7 +70,7 @@ bool steer_without_position(Brake *brake, const Motion *motion, double position,
   return approach(brake, motion, motion->reckoned.momentum, wanted, command);
 }
 
-bool steer_without_angle(Brake *brake, const Motion *motion, double position, double *command) {
+bool steer_by_damping(Brake *brake, const Motion *motion, double position, double *command) {
   double period = motion->limits.period_s;
   double swing_rate = motion->config.swing_rate;
   brake->seconds += period;

@@ -17,4 +17,4 @@ bool steer_brake(Brake *brake, const Motion *motion, double position, double *co
 bool steer_without_position(Brake *brake, const Motion *motion, double position, int8_t retreat, double *command);
 
 // The pole's momentum is unknown, so the drive acts as a damper until the pole no longer drags it about.
-bool steer_without_angle(Brake *brake, const Motion *motion, double position, double *command);
+bool steer_by_damping(Brake *brake, const Motion *motion, double position, double *command);

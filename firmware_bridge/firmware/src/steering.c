@@ -35,8 +35,9 @@ static bool braking_command(BoardState *board, double *command) {
     finish_reckoning(&board->motion.reckoned, motion);
     return steer_without_position(&board->brake, motion, position, board->retreat, command);
   }
-  bool braking = board->angle_dead ? steer_without_angle(&board->brake, motion, position, command)
-                                   : steer_brake(&board->brake, motion, position, command);
+  bool needs_damping = board->angle_dead || board->fault == FAULT_POLE_TOO_FAST;
+  bool braking = needs_damping ? steer_by_damping(&board->brake, motion, position, command)
+                               : steer_brake(&board->brake, motion, position, command);
   if (braking) *command = guarded(board, *command);
   return braking;
 }

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from upright.sim.equations import DELAY_KEYS, FLAWLESS
 from upright.sim.rig import MAIN_COEFFICIENTS, MAX_RATE_HZ, Rig
 from upright.sim.sensors import GAP_KEYS, MAGNET_KEYS
+from upright.sim.vibration import VIBRATION_KEYS
 from upright.train.tasks.rig.randomise import STANDARD_ERRORS
 from upright.train.tasks.rig.scales import MAX_REACH, scales_of
 
@@ -87,6 +88,9 @@ def _of_the_mechanics(rig: Rig) -> Iterator[Change]:
     if model.pole_friction / model.pole_gravity + model.pole_damping / scales.omega > STIFF_BEARING:
         free = _with_dynamics(rig, pole_friction=model.pole_friction / 10, pole_damping=model.pole_damping / 10)
         yield Change("the pole's stiff bearing", "a tenth of its friction", free)
+    if model.vibration_gain:
+        rigid = _with_dynamics(rig, **dict.fromkeys(VIBRATION_KEYS, 0.0))
+        yield Change(f"the flexing at {model.vibration_hz:.1f} Hz", "a stiff pole and base", rigid)
     if model.drive_recoil * model.pole_coupling > HEAVY_POLE:
         base = "cart" if rig.kind == "cart" else "arm"
         lighter = _with_dynamics(rig, drive_recoil=model.drive_recoil / 3)

@@ -13,7 +13,7 @@ NARROW_MARGIN = 4.0  # a margin below this can matter to training: every preset 
 
 # The bounds below are generous, so that they refuse only a rig on which no controller could pass.
 DELAY_TICKS = 1.5  # a command acts a tick late, and is then held for a tick
-MAX_DELAY_RAD = 0.9  # of the pole's free swing; in this time a lean grows about 2.5 times
+MAX_DELAY_RAD = 1.0  # of the pole's free swing; in this time a lean grows nearly three times
 # With its zero off, the pole has a lean that the drive must catch before the policy can know of it.
 LEAST_DRIVE = 1.5 * ANGLE_OFFSET_RAD  # the strength and the top speed that this takes, in natural units
 LEAST_REACH = 2 * ANGLE_OFFSET_RAD  # and the room

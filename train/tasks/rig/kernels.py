@@ -8,11 +8,12 @@ LLVM can run a block's rigs side by side in vector registers. The histories that
 from typing import Any, NamedTuple
 
 from upright.sim.compiled import inlined, kernel, strided_tuple
-from upright.sim.equations import DELAY_KEYS, Model, PlantState, pole_energy, sin_cos, substep
-from upright.sim.guard import Limits, estimate_momentum, estimate_speed, guard, look_ahead, pending_steps
+from upright.sim.equations import BLANK_MODEL, DELAY_KEYS, Model, PlantState, pole_energy, sin_cos, substep
+from upright.sim.guard import Limits, estimate_momentum, estimate_speed, guard, look_ahead, outlook_of, pending_steps
 from upright.sim.history import recent_sums, remember, value_ago
 from upright.sim.sensors import sensed_angle
 from upright.sim.tick import ANGLE_COLUMN, POSITION_COLUMN, ROW, count, push_window, start_window
+from upright.sim.vibration import vibrate
 from upright.train.tasks.rig.reward import reward
 
 LANES = 32  # a multiple of every vector width, and few enough that a block stays in the processor's first cache
@@ -20,6 +21,7 @@ MEASURED_FIELDS = ("measured_position", "measured_angle", "command")  # as the b
 # The board's estimates, for the moment that the later of the two sensors shows.
 GUARD_FIELDS = ("guard_position", "guard_sin", "guard_speed", "guard_momentum")
 TICK_FIELDS = ("aligned_position", "aligned_angle", "pending_total", "pending_weighted", "pending_newest")
+VIBRATION_FIELDS = ("bend", "bend_quadrature", "last_speed")
 EPISODE_FIELDS = ("steps", "time_limit", "push_step", "push_spin", "noise_seed")  # times are counted in steps
 LAST_STEP_FIELDS = (
     "wanted",  # the action
@@ -36,6 +38,7 @@ FIELDS = (
     *MEASURED_FIELDS,
     *GUARD_FIELDS,
     *TICK_FIELDS,
+    *VIBRATION_FIELDS,
     *EPISODE_FIELDS,
     *LAST_STEP_FIELDS,
 )
@@ -47,14 +50,15 @@ DRIVE_DELAY, POSITION_DELAY, ANGLE_DELAY = map(FIELDS.index, DELAY_KEYS)
 MEASURED_POSITION, MEASURED_ANGLE, COMMAND = map(FIELDS.index, MEASURED_FIELDS)
 GUARD_POSITION, GUARD_SIN, GUARD_SPEED, GUARD_MOMENTUM = map(FIELDS.index, GUARD_FIELDS)
 ALIGNED_POSITION, ALIGNED_ANGLE, PENDING_TOTAL, PENDING_WEIGHTED, PENDING_NEWEST = map(FIELDS.index, TICK_FIELDS)
+BEND, BEND_QUADRATURE, LAST_SPEED = map(FIELDS.index, VIBRATION_FIELDS)
 STEPS, TIME_LIMIT, PUSH_STEP, PUSH_SPIN, NOISE_SEED = map(FIELDS.index, EPISODE_FIELDS)
 WANTED, ACTING, CHANGE, GUARDED, EXCESS, REWARD, TERMINATED = map(FIELDS.index, LAST_STEP_FIELDS)
 
 # numba must know a tuple's length when it compiles, so `gather` is given one of these as a pattern.
-BLANK_MODEL = (0.0,) * len(Model._fields)
 BLANK_STATE = (0.0,) * len(PlantState._fields)
 BLANK_MEASURED = (0.0,) * len(MEASURED_FIELDS)
 BLANK_GUARD = (0.0,) * len(GUARD_FIELDS)
+BLANK_VIBRATION = (0.0,) * len(VIBRATION_FIELDS)
 
 # Each rig has its own stream of noise, from a linear congruential generator with the constants of POSIX's drand48.
 NOISE_MULTIPLIER, NOISE_INCREMENT, NOISE_SEEDS = 0x5DEECE66D, 11, 2**48
@@ -83,6 +87,7 @@ class BatchConstants(NamedTuple):
     readings: History  # of the earlier sensor, which the board delays
     pending: History  # the guard's memory of its commands
     flawed_sensors: bool  # they have noise, or an error that repeats at each turn
+    vibrates: bool
     reach: float
     is_flawed: bool
     lowest_cos: float  # an episode ends when the pole falls past this
@@ -126,6 +131,19 @@ def integrate(block: Any, seconds: float) -> None:
             block[(STATE + field) * LANES + lane] = state[field]
 
 
+@kernel
+def bend_pole(block: Any, seconds: float) -> None:
+    """Advance each rig's flexing mode by a tick, and add it to the angle that the sensor sees."""
+    for lane in range(LANES):
+        model = Model(*gather(block, lane, MODEL, BLANK_MODEL))
+        state = PlantState(*gather(block, lane, STATE, BLANK_STATE))
+        bend, quadrature, last_speed = gather(block, lane, BEND, BLANK_VIBRATION)
+        bend, quadrature = vibrate(model, bend, quadrature, state.speed - last_speed, state.angle, seconds)
+        block[BEND * LANES + lane], block[BEND_QUADRATURE * LANES + lane] = bend, quadrature
+        block[LAST_SPEED * LANES + lane] = state.speed
+        block[MEASURED_ANGLE * LANES + lane] = state.angle + bend
+
+
 @inlined
 def next_noise(block: Any, lane: int) -> float:
     """A number with mean 0 and variance 1. It is the sum of three uniform ones, so it is nearly normal."""
@@ -158,7 +176,10 @@ def count_readings(block: Any, lane: int, constants: BatchConstants) -> None:
 def read_sensors(block: Any, constants: BatchConstants) -> None:
     period_s, skew_ticks = constants.limits.period_s, constants.limits.skew_ticks
     delay_field(block, POSITION, MEASURED_POSITION, constants.positions, POSITION_DELAY, period_s)
-    delay_field(block, ANGLE, MEASURED_ANGLE, constants.angles, ANGLE_DELAY, period_s)
+    if constants.vibrates:
+        bend_pole(block, period_s)
+    at_the_sensor = MEASURED_ANGLE if constants.vibrates else ANGLE
+    delay_field(block, at_the_sensor, MEASURED_ANGLE, constants.angles, ANGLE_DELAY, period_s)
     if constants.flawed_sensors:
         for lane in range(LANES):
             spoil_readings(block, lane)
@@ -228,6 +249,7 @@ def restart(blocks: Any, windows: Any, rig: int, start: Any, constants: BatchCon
     for field in range(len(start)):
         block[field * LANES + lane] = start[field]
     speed, spin = start[SPEED], start[SPIN]
+    block[LAST_SPEED * LANES + lane] = speed
     fill_history(block, lane, constants.commands, 0.0, 0.0)
     fill_history(block, lane, constants.pending, 0.0, 0.0)
     fill_history(block, lane, constants.positions, start[POSITION], speed * limits.period_s)
@@ -242,10 +264,11 @@ def restart(blocks: Any, windows: Any, rig: int, start: Any, constants: BatchCon
     earlier, its_speed = (position, speed) if limits.skew_ticks > 0 else (angle, spin)
     fill_history(block, lane, constants.readings, earlier, its_speed * limits.period_s)
     skew_s = limits.skew_ticks * limits.period_s
-    sin, cos = sin_cos(angle + spin * min(skew_s, 0.0))
-    block[GUARD_POSITION * LANES + lane], block[GUARD_SIN * LANES + lane] = position - speed * max(skew_s, 0.0), sin
+    aligned = PlantState(position - speed * max(skew_s, 0.0), speed, angle + spin * min(skew_s, 0.0), spin, 0.0)
+    block[GUARD_POSITION * LANES + lane] = aligned.position
+    block[GUARD_SIN * LANES + lane], _ = sin_cos(aligned.angle)
     block[GUARD_SPEED * LANES + lane] = speed
-    block[GUARD_MOMENTUM * LANES + lane] = speed * (1 + limits.swing_inertia * sin * sin) + limits.recoil * spin * cos
+    block[GUARD_MOMENTUM * LANES + lane] = outlook_of(limits, aligned).momentum
 
     start_window(windows[rig], position, angle, 0.0)
     rows = windows.shape[1] // ROW

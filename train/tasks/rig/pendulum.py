@@ -118,6 +118,7 @@ def _batch_constants(rig: Rig, task: str, starts: Array, repeat: int) -> BatchCo
         repeat=repeat,
         **_histories(largest, limits),
         flawed_sensors=any(np.any(starts[:, FIELDS.index(key)]) for key in SENSOR_KEYS if key not in DELAY_KEYS),
+        vibrates=bool(np.any(starts[:, FIELDS.index("vibration_gain")])),
         reach=scales_of(rig).reach,
         is_flawed=scales_of(rig).is_flawed,
         lowest_cos=math.cos(FALLEN_RAD) if task == "balance" else -math.inf,

@@ -37,6 +37,9 @@ FLAW_SPREADS = {
     **dict.fromkeys(MAGNET_KEYS, (0.0, math.radians(0.1))),
     "angle_gap": (0.03, 0.0),
     "angle_gap_centre": (0.0, math.radians(1)),
+    "vibration_hz": (0.1, 0.0),
+    "vibration_damping": (0.6, 0.0),
+    "vibration_gain": (LOOSE_FLOOR, 0.0),
 }
 # At the top, an error in a magnet's terms is an offset, which ANGLE_OFFSET_RAD and the run's trim already allow for.
 MOST_MAGNET_SPREAD_RAD = math.radians(0.25)
@@ -50,7 +53,10 @@ USUAL_OFFSET_SHARE = 0.3
 # However uncertain the fit, a drawn rig stays physically possible.
 MAX_SHRINKAGE = 3  # a main coefficient never falls below its value divided by this
 # No other coefficient can be negative.
-SIGNED = ("drive_bias", "drive_spring", "drive_dead_band_skew", "angle_offset", "angle_gap_centre", *MAGNET_KEYS)
+SIGNED = (
+    *("drive_bias", "drive_spring", "drive_dead_band_skew", "vibration_gain"),
+    *("angle_offset", "angle_gap_centre", *MAGNET_KEYS),
+)
 
 
 def spreads(rig: Rig) -> Model:
@@ -118,7 +124,7 @@ def _keep_physical(models: Array, nominal: Model) -> None:
     """Clip the drawn coefficients in place."""
     rows = dict(zip(Model._fields, models, strict=True))
     for key, values in rows.items():
-        if key in (*MAIN_COEFFICIENTS, "drive_current_limit"):
+        if key in (*MAIN_COEFFICIENTS, "drive_current_limit", "vibration_hz"):
             values[:] = values.clip(min=getattr(nominal, key) / MAX_SHRINKAGE)
         elif key not in SIGNED:
             values[:] = values.clip(min=0)

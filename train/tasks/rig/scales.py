@@ -25,6 +25,7 @@ WINDOW_POWER = 2 / 3
 # It grows with a sensor's noise by the same power, until its oldest rows say little about an unstable pole.
 USUAL_NOISE_RAD = 0.001  # of rounding to the counts of a usual encoder
 LONGEST_WINDOW_RAD, MAX_NOISY_WINDOW = 2.0, 48
+RINGING_PERIODS = 2  # of a flexing mode; from this many, the observer can tell it from the pole's own motion
 MIN_WINDOW = 5  # fewer ticks leave too little to smooth
 MAX_WINDOW = 64  # bounds the cost of the observer
 
@@ -40,7 +41,7 @@ class Scales:
     catchable_lean: float  # rad
     repeat: int  # the action repeat: ticks for each decision in training
     window: int  # K, the ticks in an observation
-    is_flawed: bool  # it has noise, a delay or a sticky bearing, any of which hides some of its state from a policy
+    is_flawed: bool  # it has noise, a delay, flexing or a sticky bearing, which hide some of its state from a policy
 
     @property
     def speed(self) -> float:
@@ -68,6 +69,9 @@ def scales_of(rig: Rig) -> Scales:
     noise_rad = math.hypot(model.angle_noise, model.position_noise / length)
     for_noise = min(window * (noise_rad / USUAL_NOISE_RAD) ** WINDOW_POWER, LONGEST_WINDOW_RAD * rig.rate_hz / omega)
     window = max(window, min(round(for_noise), MAX_NOISY_WINDOW))
+    if model.vibration_gain:
+        window = max(window, min(round(RINGING_PERIODS * rig.rate_hz / model.vibration_hz), MAX_NOISY_WINDOW))
+    is_sticky = model.pole_friction > STICKY_RAD * model.pole_gravity
     waiting_commands = math.ceil(rig.delay_s * rig.rate_hz)  # sent, but not yet seen by both sensors
     return Scales(
         omega=omega,
@@ -79,5 +83,5 @@ def scales_of(rig: Rig) -> Scales:
         catchable_lean=catchable_lean,
         repeat=max(1, round(ticks_per_decision)),
         window=min(max(window, MIN_WINDOW), MAX_WINDOW) + waiting_commands,
-        is_flawed=bool(noise_rad or rig.delay_s or model.pole_friction > STICKY_RAD * model.pole_gravity),
+        is_flawed=bool(noise_rad or rig.delay_s or model.vibration_gain or is_sticky),
     )
