@@ -20,6 +20,7 @@ from .runtime.policy_file import load_policy as load_policy
 from .sim.rig import Rig as Rig
 from .sim.rig_file import load_rig as load_rig
 from .sim.scores import score_run as score_run
+from .train.classical import design_lqr as design_lqr
 from .training import export_policy as export_policy, list_settings as list_settings, train_policy as train_policy
 
 __version__: str

@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from upright.export.classical_policy import export_classical
 from upright.export.trained_policy import export_checked
 from upright.files.errors import BadInput, Failed
 from upright.files.kinds import CHECKPOINT
@@ -20,8 +21,10 @@ from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
 from upright.sim.scores import is_worth_a_trial
 from upright.train.checkpoint import checkpoint_bytes, load_checkpoint, read_checkpoint
+from upright.train.classical.design import LqrDesign
+from upright.train.classical.tuning import tuned
 from upright.train.experiments import find_cause
-from upright.train.methods import load_method
+from upright.train.methods import LQR, load_method
 from upright.train.problems.problem import Problem, Run, Verdict
 from upright.train.problems.rig_problem import RigProblem
 from upright.train.tasks.rig.feasibility import check_feasible
@@ -43,7 +46,7 @@ SAME_SHARE = 0.02  # for a trial, a later round is preferred unless it holds the
 @dataclass(frozen=True)
 class Trained:
     policy: Path
-    checkpoint: Path
+    checkpoint: Path | None  # the classical controller has none
     passed: bool
     summary: str
     score: Any  # the file's own, in the acceptance test
@@ -51,6 +54,7 @@ class Trained:
     seconds: float
     kept: list[Path]  # where the earlier files of these names are now
     notes: list[str]  # each reason why plain torch was used in place of the fused kernels
+    design: LqrDesign | None = None  # of the classical controller
 
 
 def make_problem(rig: Rig | None, task: str, reward: Reward | None = None, target: float | None = None) -> Problem:
@@ -94,6 +98,7 @@ def train_policy(
     An interrupted or failed training leaves an unfinished checkpoint. The same call with `resume` goes on from it.
     `start_from` names a checkpoint whose weights to start with, as after a new fit of the same rig. With `for_trial`, a
     rig's policy that has missed the pass threshold for two rounds is written too, for `auto` to try on the rig.
+    With `algo="lqr"`, the file holds the classical controller: an LQR, with energy pumping for the swing-up.
     `on_message` is given each of the result's `notes` as soon as it is known.
     """
     started = time.perf_counter()
@@ -101,6 +106,11 @@ def train_policy(
     output = Path(output)
     unfinished = unfinished_beside(output)
     problem = problem_asked_for(rig, env, task, reward, target)
+    if algo == LQR:
+        learning = {"--policy": policy, "--steps": steps, "--set": settings, "--resume": resume, "--from": start_from}
+        if given := [name for name, value in (learning | {"a reward": reward}).items() if value]:
+            raise BadInput(f"The LQR is designed and not learned, so it does not take {' or '.join(given)}.")
+        return _write_classical(problem, output, seed, for_trial)
     is_hurried = for_trial and isinstance(problem, RigProblem) and problem.scales.is_flawed
     record = new_record(problem, algo, policy, seed, {**(HURRIED if is_hurried else {}), **(settings or {})})
     record.target = target
@@ -190,6 +200,8 @@ def list_settings(
     settings: Mapping[str, Any] | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Each setting that `train_policy` would use, with its `value` and its line of `help`."""
+    if algo == LQR:
+        raise BadInput("The LQR has no settings: its weights and gains are chosen by trials in simulation.")
     values = new_record(problem_asked_for(rig, env, task, None, target), algo, policy, 0, settings or {}).settings
     specs = fields(load_method(algo).Settings)
     return {spec.name: {"value": values[spec.name], "help": spec.metadata["help"]} for spec in specs}
@@ -203,6 +215,27 @@ def problem_asked_for(
     if env is not None and task is not None:
         raise BadInput("--task is for a rig: a Gymnasium environment is its own task.")
     return make_problem(None if rig is None else load_rig(rig), env or task or "swing-up", reward, target)
+
+
+def _write_classical(problem: Problem, output: Path, seed: int, for_trial: bool) -> Trained:
+    started = time.perf_counter()
+    if not problem.rig:
+        raise BadInput("The LQR is designed from a rig's model, so it needs --rig and not --env.")
+    if seed < 0:
+        raise BadInput(f"A seed cannot be negative, as {seed} is.")
+    with claim_policy(output) as write_pair, repeatable(0):
+        check_feasible(problem.rig, problem.task)
+        controller = tuned(problem.rig, problem.task)
+        data, verdict = export_classical(controller, problem, seed)
+        if not (verdict.score.passed or (for_trial and is_worth_a_trial(asdict(verdict.score)))):
+            raise Failed(
+                f"Not written: the classical controller {verdict.summary}, which is below the pass threshold. A fit "
+                "from `upright identify` narrows the test's range of rigs. --for-trial writes it for `upright auto` "
+                "to try on the rig, and --task balance leaves out the swing-up."
+            )
+        kept = write_pair(data, None)
+    score, seconds = verdict.score, time.perf_counter() - started
+    return Trained(output, None, score.passed, verdict.summary, score, 0, seconds, kept, [], controller.design)
 
 
 def _ending_as_ctrl_c() -> AbstractContextManager[None]:
@@ -296,7 +329,9 @@ def _causes_in_the_method(trainer: Trainer, is_hurried: bool) -> Iterator[str]:
     record = trainer.record
     if trainer.problem.rig and (record.algo, record.policy) != ("ppo", "mlp"):
         yield "this method or policy may be too weak for the task: try the default, PPO with an mlp"
-    defaults = new_record(trainer.problem, record.algo, record.policy, record.seed, HURRIED if is_hurried else {}).settings
+    defaults = new_record(
+        trainer.problem, record.algo, record.policy, record.seed, HURRIED if is_hurried else {}
+    ).settings
     if changed := [f"`{name}`" for name, value in record.settings.items() if value != defaults[name]]:
         yield f"the changed {', '.join(changed)} may not suit the task: try the defaults"
 

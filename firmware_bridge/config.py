@@ -5,8 +5,8 @@ import math
 from upright.files.errors import BadInput
 from upright.firmware_bridge.board.messages import SHARED_LIMITS
 from upright.firmware_bridge.board.motion import JOLT_S
-from upright.firmware_bridge.protocol import ENCODER_BITS, SIMULATED, STEPPER, VERSION, Config, Info
-from upright.sim.equations import GRAVITY
+from upright.firmware_bridge.protocol import ENCODER_BITS, FULL_COMMAND, SIMULATED, STEPPER, VERSION, Config, Info
+from upright.sim.equations import GRAVITY, widest_dead_band
 from upright.sim.guard import SPEED_SMOOTHING_S, Limits
 from upright.sim.rig import MAX_RATE_HZ, Rig
 
@@ -17,7 +17,7 @@ JOLT_COUNTS = 5  # a jolt should turn the pole by this many counts before its si
 HOMING_S_PER_TRAVEL = 3  # on a short track, homing is slower still
 
 # The stiction is the command that surely moves a DC drive.
-MOST_STICTION = 0.9  # also assumed until it has been measured; a full command must always count as a push
+MOST_STICTION = 0.9  # also assumed until it has been measured; the largest command must always count as a push
 STICTION_MARGIN = 0.05  # of a full command, for errors in the fitted dead band
 FRICTION_MARGIN = 2  # static friction may be this many times the sliding friction that was fitted
 
@@ -98,6 +98,7 @@ def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: fl
         angle_direction=rig.angle_direction or 1,
         may_have_gap=may_have_gap,
         period_us=round(1e6 / rig.rate_hz),
+        max_command=int(rig.max_command * FULL_COMMAND),
         position_per_count=1 / rig.position_counts_per_unit,
         radians_per_count=1 / rig.angle_counts_per_rad,
         travel=rig.travel,
@@ -105,7 +106,7 @@ def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: fl
         speed_limit=min(limits.speed, top_speed),
         **{name: getattr(limits, name) for name in SHARED_LIMITS},
         spin_limit=math.inf,
-        stiction=stiction,
+        stiction=min(stiction, MOST_STICTION * rig.max_command),
         jolt=math.inf,
         jolt_distance=0.0,
         homing_speed=rig.travel / HOMING_S_PER_TRAVEL,
@@ -119,7 +120,7 @@ def with_dynamics(config: Config, rig: Rig) -> Config:
     """Fill in what needs a model: the thresholds of the board's checks."""
     model = rig.model()
     drag = model.drive_friction + abs(model.drive_bias) + abs(model.drive_spring) * min(rig.travel, math.pi)
-    dead_band = model.drive_dead_band * (1 + abs(model.drive_dead_band_skew))
+    stiction = widest_dead_band(model) + FRICTION_MARGIN * drag / model.drive_gain + STICTION_MARGIN
     lean = (
         LEAST_LEAN_RAD
         + LEAN_COUNTS * config.radians_per_count
@@ -129,7 +130,7 @@ def with_dynamics(config: Config, rig: Rig) -> Config:
     pivot_m_per_unit = GRAVITY * model.pole_coupling / model.pole_gravity  # 1 on a cart, and the length of an arm
     return config._replace(
         spin_limit=SPIN_LIMIT * math.sqrt(model.pole_gravity),
-        stiction=min(dead_band + FRICTION_MARGIN * drag / model.drive_gain + STICTION_MARGIN, MOST_STICTION),
+        stiction=min(stiction, MOST_STICTION * rig.max_command),
         jolt=JOLT_S * lean * model.pole_gravity / model.pole_coupling + speed_noise,
         jolt_distance=JOLT_COUNTS * config.radians_per_count / model.pole_coupling,
         homing_speed=min(

@@ -83,6 +83,7 @@ class Config(NamedTuple):
     angle_direction: int
     may_have_gap: int  # a reading that runs into zero may stay there, as a potentiometer's does
     period_us: int
+    max_command: int  # no larger command is applied, in any mode
     position_per_count: float
     radians_per_count: float
     travel: float
@@ -159,7 +160,7 @@ Message = Hello | Info | Config | Request | Command | State
 # Each message's kind, which is its first byte, and the layout of its fields.
 LAYOUTS: dict[Any, tuple[int, Struct]] = {
     Hello: (0x01, Struct("<H")),
-    Config: (0x02, Struct("<HBBbbbBH26f")),
+    Config: (0x02, Struct("<HBBbbbBHh26f")),
     Request: (0x03, Struct("<HBBi")),
     Command: (0x04, Struct("<Hh")),
     Info: (0x81, Struct("<HBBBHI")),

@@ -18,6 +18,9 @@ KEY_TOLERANCES = {
     "max_acceleration": 0.1,
     "max_speed": 0.1,
 }
+LEAST_COMMAND_SHARE = (
+    0.9  # of the `max_command` that the policy was trained with; as far as its training varies a drive
+)
 COEFFICIENT_TOLERANCES = {"pole_gravity": 0.15, "pole_coupling": 0.2, "drive_gain": 0.25, "drive_damping": 0.25}
 
 
@@ -41,6 +44,9 @@ def rig_for(policy: PolicyFile, given: RigLike | None) -> Rig:
     for key in ("kind", "drive"):
         if getattr(trained, key) != getattr(rig, key):
             raise refuse(key, getattr(trained, key), getattr(rig, key))
+    if rig.max_command < LEAST_COMMAND_SHARE * trained.max_command:
+        raise refuse("max_command", f"{trained.max_command:g}", f"{rig.max_command:g}")
+    rig = replace(rig, max_command=min(rig.max_command, trained.max_command))
     rig = replace(rig, max_counts_per_s=count_limit(rig, trained.max_counts_per_s))
     if is_too_slow(rig.max_counts_per_s, trained):
         raise refuse("max_counts_per_s", f"{trained.max_counts_per_s:g}", f"{rig.max_counts_per_s:g}")

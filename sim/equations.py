@@ -100,6 +100,11 @@ def past_dead_band(command: Commands, band: float, skew: float = 0.0) -> Command
     return above + below
 
 
+def widest_dead_band(model: Model) -> float:
+    """The dead band in the direction in which it is wider."""
+    return model.drive_dead_band * (1 + abs(model.drive_dead_band_skew))
+
+
 def motor_force(model: Model, push: float, duty: float, speed: float) -> float:
     """What is left of the force `push`, which is G·u, with a current limit or a bridge that coasts. `duty` is |u|.
 

@@ -5,7 +5,7 @@ As in the equations, a force is divided by the drive's inertia, so it has the un
 
 import math
 
-from upright.sim.equations import Model, PlantState, accelerations, clip
+from upright.sim.equations import Model, PlantState, accelerations, clip, widest_dead_band
 
 # Friction and the dead band change sign at 0. Each is cancelled along a ramp, so that noise does not cause chatter.
 FRICTION_RAMP = 0.01  # the speed at which friction is fully cancelled, in units of ω/ρ
@@ -42,13 +42,7 @@ def command_for(model: Model, force: float, speed: float = 0.0) -> float:
     return clip(force / gain * (1 - band) + across_band, -1.0, 1.0)
 
 
-def feedforward(model: Model, state: PlantState, acceleration: float, lookahead_s: float) -> float:
-    """The command that gives this q̈. It cancels the dry friction of the speed that is due `lookahead_s` later."""
-    coming_speed = state.speed + acceleration * lookahead_s
-    return command_for(model, force_for(model, state, acceleration) + friction_at(model, coming_speed), state.speed)
-
-
 def breakaway_command(model: Model) -> float:
     """The command that only just overcomes the dead band and the dry friction."""
-    band = model.drive_dead_band * (1 + abs(model.drive_dead_band_skew))
+    band = widest_dead_band(model)
     return band + (1 - band) * model.drive_friction / model.drive_gain

@@ -25,8 +25,10 @@ RECOIL_ERRORS, UNFITTED_ERROR = 5, 0.05  # the second is the standard error of a
 LIGHT_POLE = 0.05  # κρ; below this, the pole's part of the momentum is too small to wait for a late angle sensor
 
 
-def make_limits(model: Model, uncertainty: Mapping[str, float], rate_hz: float, travel: float, speed: float) -> Limits:
-    """`uncertainty` holds the standard errors of the coefficients that have one."""
+def make_limits(
+    model: Model, uncertainty: Mapping[str, float], rate_hz: float, travel: float, speed: float, force: float
+) -> Limits:
+    """`uncertainty` holds the standard errors of the coefficients that have one, and `force` is the drive's most."""
     period_s, gain, recoil = 1 / rate_hz, model.drive_gain, model.drive_recoil
     skew_s = model.angle_delay_s - model.position_delay_s if recoil * model.pole_coupling > LIGHT_POLE else 0.0
     # The board delays the earlier sensor's readings to match the later one's.
@@ -48,7 +50,7 @@ def make_limits(model: Model, uncertainty: Mapping[str, float], rate_hz: float, 
         position=max(TRAVEL_USED * travel - margin, LEAST_TRAVEL_USED * travel),
         speed=speed,
         gain=gain / least_inertia(model),
-        braking=_least_braking(model, uncertainty),
+        braking=_least_braking(model, uncertainty, force),
         reaction_s=REACTION_TICKS * smoothing_s + dead_time_s,
         hold_s=REACTION_TICKS * smoothing_s + DEAD_TIME_ERROR * dead_time_s + 3 * forgotten_s,
         smoothing_s=smoothing_s,
@@ -64,10 +66,9 @@ def make_limits(model: Model, uncertainty: Mapping[str, float], rate_hz: float, 
     )
 
 
-def _least_braking(model: Model, uncertainty: Mapping[str, float]) -> float:
+def _least_braking(model: Model, uncertainty: Mapping[str, float], force: float) -> float:
     if math.isfinite(model.max_speed):
         return STEPPER_BRAKING_SHARE * model.drive_gain
-    force = min(model.drive_current_limit, 1.0) * model.drive_gain
     share = min(DC_BRAKING_SHARE, 1 - STANDARD_ERRORS * uncertainty.get("drive_gain", 0.0) / model.drive_gain)
     pull = max(abs(model.drive_bias) - model.drive_friction, 0.0)  # what friction does not cancel of a steady pull
     return max(share * force - pull, LEAST_BRAKING_SHARE * force)

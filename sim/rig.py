@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from upright.files.errors import BadInput
 from upright.files.validation import choice, number
-from upright.sim.equations import FLAWLESS, Model
+from upright.sim.equations import FLAWLESS, Model, past_dead_band, widest_dead_band
 from upright.sim.guard import Limits
 from upright.sim.limits import make_limits
 
@@ -13,7 +13,9 @@ MAX_RATE_HZ = 1000
 MAX_DELAY_S = 0.1
 MAX_MAGNET_RAD = 0.1  # for each of its terms; with all four at this size, a reading still grows with the angle
 MAX_VIBRATION_GAIN = 5  # the first bending mode of a rod has about -1
+LONGEST_STOP_S = 0.75  # of the second in which a board must brake and go off
 MAX_DEAD_BAND = 0.9  # in either direction; at 1 no command would do anything
+LEAST_MAX_COMMAND = 0.15  # above the cap with which a board starts its first pulses
 MAX_COUNTS_PER_S = 100_000_000
 MAIN_COEFFICIENTS = ("drive_gain", "pole_gravity", "pole_coupling")  # no rig works without these
 # The coefficients that a stepper does not have.
@@ -77,6 +79,7 @@ class Rig:
     angle_counts_per_turn: float = number(100, 1e7)
     max_speed: float | None = number(1e-3, 1e4, default=None)
     max_acceleration: float | None = number(1e-3, 1e5, default=None)
+    max_command: float = number(LEAST_MAX_COMMAND, 1, default=1.0)  # of a DC motor, whoever gives the command
     # The highest rate of position counts that the board keeps up with. Calibration records it.
     max_counts_per_s: float = number(100, MAX_COUNTS_PER_S, default=50_000.0)
     # Each is 1 or -1 once measured: the factor from the sign as wired to the sign in the equations.
@@ -145,12 +148,25 @@ class Rig:
         """The guard's limits, with room for a drive somewhat stronger or weaker than its model."""
         # A stepper limits its own speed.
         speed = min(self.countable_speed, self.max_speed or math.inf) if self.drive == "dc" else math.inf
-        return make_limits(self.model(), self.uncertainty, self.rate_hz, self.travel, speed)
+        limits = make_limits(self.model(), self.uncertainty, self.rate_hz, self.travel, speed, self.most_force())
+        if self.max_command < 1:  # a drive that is held back must still be able to stop within a second
+            return limits._replace(speed=min(speed, LONGEST_STOP_S * limits.braking))
+        return limits
+
+    def most_push(self) -> float:
+        """G·u at the largest command, before back EMF and any current limit."""
+        model = self.model()
+        return model.drive_gain * past_dead_band(self.max_command, widest_dead_band(model))
+
+    def most_force(self) -> float:
+        """The same, within any current limit."""
+        model = self.model()
+        return min(self.most_push(), model.drive_current_limit * model.drive_gain)
 
     def top_speed(self) -> float:
         """The highest speed that the drive reaches under the guard, given its strength, limits and travel."""
         model, limits = self.model(), self.limits()
-        push = model.drive_gain - model.drive_friction
+        push = self.most_push() - model.drive_friction
         free_running = push / model.drive_damping if model.drive_damping else math.inf
         # It speeds up from one end of the travel, and must brake before the other.
         within_travel = math.sqrt(4 * limits.position / (1 / push + 1 / limits.braking) / (1 + limits.swing_inertia))

@@ -13,17 +13,7 @@ from torch import Tensor, nn
 
 from upright.sim.arrays import Array
 from upright.sim.rig import Rig
-from upright.sim.tick import ANGLE_COLUMN
-from upright.train.observer import (
-    ANGLE,
-    ESTIMATES,
-    GRAVITY_ERROR,
-    POSITION,
-    SPIN,
-    fit_observer,
-    observer_inputs,
-    with_true_angles,
-)
+from upright.train.observer import ANGLE, GRAVITY_ERROR, POSITION, SPIN, estimate_state, fit_observer
 from upright.train.tasks.rig.scales import Scales, scales_of
 
 # Each scale gives its feature a usual size of about 1, which is what the network's initial weights expect.
@@ -94,9 +84,7 @@ class WindowFeatures(nn.Module):
         self.model = rig.model()
 
     def forward(self, obs: Tensor) -> Tensor:
-        obs = with_true_angles(self.model, obs)
-        terms = self.filter @ observer_inputs(obs)
-        state = terms[:ESTIMATES] + terms[ESTIMATES:] * obs[:, -1, ANGLE_COLUMN].cos()
+        state = estimate_state(self.model, self.filter, obs, torch)
         sin = state[: ANGLE + 1].sin()
         cos = state[: ANGLE + 1].cos()
         spin = state[SPIN : SPIN + 1]

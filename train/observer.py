@@ -7,10 +7,9 @@ balances and quick during a swing.
 """
 
 import math
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from upright.sim.arrays import Array
 from upright.sim.equations import Model
@@ -41,28 +40,39 @@ GENTLE_SPEED_RATIO = 5  # in natural units, a balancing drive moves several time
 SWITCH_PROBABILITY = 0.3  # of a new command at each decision, so that a window holds both steps and steady commands
 
 
-def with_true_angles(model: Model, obs: Tensor) -> Tensor:
+def estimate_state(model: Model, weights: Any, obs: Any, library: Any) -> Any:
+    """The estimates, as [estimate, batch]. `library` is numpy or torch, whichever `weights` and `obs` belong to."""
+    obs = with_true_angles(model, obs, library)
+    terms = weights @ observer_inputs(obs, library)
+    return terms[:ESTIMATES] + terms[ESTIMATES:] * library.cos(obs[:, -1, ANGLE_COLUMN])
+
+
+def with_true_angles(model: Model, obs: Any, library: Any) -> Any:
     """`obs` without the error that the angle sensor repeats at each turn."""
     if not (model.angle_gap or has_magnet_error(model)):
         return obs
-    position, angle, command = obs.unbind(-1)
-    return torch.stack([position, corrected_angle(model, angle.contiguous(), torch), command], -1)
+    angle = corrected_angle(model, _contiguous(obs[:, :, ANGLE_COLUMN], library), library)
+    return library.stack([obs[:, :, POSITION_COLUMN], angle, obs[:, :, COMMAND_COLUMN]], -1)
 
 
-def observer_inputs(obs: Tensor) -> Tensor:
+def observer_inputs(obs: Any, library: Any) -> Any:
     """[input, batch]: the flat window, each row's sin θ, and each move of the pivot times cos θ."""
-    window = obs.flatten(1).T.contiguous()  # a row for each quantity keeps every operation on contiguous memory
+    window = _contiguous(obs.reshape(-1, int(obs.shape[1]) * ROW).T, library)  # a row for each quantity
     positions, angles = window[POSITION_COLUMN::ROW], window[ANGLE_COLUMN::ROW]
-    sines = angles.sin()
     moves = positions[1:] - positions[:-1]
-    return torch.cat([window, sines, moves * angles[1:].cos()])
+    return library.concatenate([window, library.sin(angles), moves * library.cos(angles[1:])])
+
+
+def _contiguous(values: Any, library: Any) -> Any:
+    """Operations on contiguous memory are several times as fast."""
+    return np.ascontiguousarray(values) if library is np else values.contiguous()
 
 
 def fit_observer(rig: Rig, window: int) -> Array:
     """Weights from `observer_inputs` to the estimates: first the constant ones, then those to multiply by cos θ."""
     obs, targets, motion_weights = random_motions(rig, window)
     to_regressors = _regressor_matrix(rig, window)
-    regressors = observer_inputs(torch.from_numpy(obs)).numpy().T @ to_regressors.T
+    regressors = observer_inputs(obs, np).T @ to_regressors.T
     newest_cos = np.cos(obs[:, -1, ANGLE_COLUMN, None])
     regressors = np.hstack([regressors, regressors * newest_cos]) * motion_weights
 
@@ -92,7 +102,7 @@ def _regressor_matrix(rig: Rig, window: int) -> Array:
     matrix[positions, newest_row + POSITION_COLUMN] -= 1
     matrix[angles, newest_row + ANGLE_COLUMN] -= 1
     matrix[positions] /= scales.length
-    matrix[commands] *= scales.strength * COMMAND_SCALE
+    matrix[commands] *= scales.strength / rig.max_command * COMMAND_SCALE
     matrix[first_move:] /= scales.length
     return matrix
 
@@ -120,13 +130,13 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
         time_limit=math.inf,
     )
     task = PendulumTask(rig, "swing-up", MOTIONS, starts, window=window)
-    amplitude = np.minimum(start_size / scales.strength + scales.breakaway, 1)
+    amplitude = np.minimum(rig.max_command * start_size / scales.strength + scales.breakaway, rig.max_command)
     switch_probability = np.where(rng.random(MOTIONS) < JITTERY_SHARE, 1.0, SWITCH_PROBABILITY / scales.repeat)
     for _ in range(window):
         switches = rng.random(MOTIONS) < switch_probability
         command = np.where(switches, rng.uniform(-1, 1, MOTIONS), command)
         task.step(amplitude * command)
-    obs = with_true_angles(rig.model(), torch.from_numpy(task.obs.astype(float))).numpy()
+    obs = with_true_angles(rig.model(), task.obs.astype(float), np)
     measured_angle = corrected_angle(rig.model(), task.field("measured_angle").copy(), np)
 
     ticks_ahead = 1 + int(rig.model().drive_delay_s * rig.rate_hz)  # until the policy's answer starts to act

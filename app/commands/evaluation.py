@@ -14,6 +14,7 @@ from upright.runtime.policy_file import PolicyFile, load_policy
 from upright.sim.arrays import Array
 from upright.sim.rig import Rig
 from upright.sim.rig_file import RigLike, load_rig
+from upright.train.classical.comparison import Performance, classical_name, classical_performance, performance_of
 from upright.train.tasks.evaluator import TEST_RIGS, RigScore, evaluate_rig
 from upright.train.tasks.returns import Estimate, ReturnScore, estimate, sample_returns, score_returns
 from upright.train.tasks.rig.pendulum import PendulumTask
@@ -45,6 +46,9 @@ class Value(Estimate):
 @dataclass(frozen=True)
 class RigEvaluation(RigScore):
     value: Value
+    performance: Performance
+    classical: Performance  # of the classical controller, on the same rig and task
+    classical_name: str
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,13 @@ def evaluate_policy(
         tested_rig = file.rig if rig is None else load_rig(rig)
         rig_value = value(returns(partial(_rig_episodes, tested_rig, file, state), action, discount))
         score = evaluate_rig(file.act, tested_rig, file.task, file.window, rigs=episodes, seed=seed)
-        return RigEvaluation(**vars(score), value=rig_value)
+        return RigEvaluation(
+            **vars(score),
+            value=rig_value,
+            performance=performance_of(file.act, tested_rig, file.task, file.window, score),
+            classical=classical_performance(tested_rig, file.task),
+            classical_name=classical_name(file.task),
+        )
     if rig is not None:
         raise BadInput(f"{policy} is a policy for {file.task}, not for a rig.")
     tasks, threshold = _gym_episodes(file, env)

@@ -17,6 +17,7 @@ from upright.runtime.calibration.preparing import Confirm, get_permission
 from upright.runtime.connection import Connection
 from upright.runtime.control.loop import Controller
 from upright.runtime.control.run import PolicyRun, RunResult
+from upright.runtime.control.setpoint import Setpoint, check_setpoint
 from upright.runtime.control.status import Status, reporting
 from upright.runtime.control.timing import Timing, time_loop
 from upright.runtime.host.ports import Port, connect
@@ -39,6 +40,7 @@ def run_policy(
     *,
     rig: RigLike | None = None,
     seconds: float | None = None,
+    setpoint: Setpoint = None,
     log: PathLike | None = None,
     yes: bool = False,
     confirm: Confirm | None = None,
@@ -49,6 +51,8 @@ def run_policy(
 ) -> RunResult:
     """Check the rig's directions, take its zero, and let `policy` drive it for `seconds`, or until `stop` or Ctrl-C.
 
+    `setpoint` is the position at which to balance, or a function from the run's seconds to that position. The control
+    loop calls the function at each tick, so it must be quick. A run that ends by time lowers the pole.
     `confirm(question)` asks the operator for permission to move a real rig, unless `yes` is set. It also asks for
     confirmation that the rig is at its centre. `on_status` and `on_message` are called from another thread.
     A fault of the rig is not raised: it is in the result, which is returned once the drive is off.
@@ -58,13 +62,14 @@ def run_policy(
     rig = rig_for(policy, rig)
     controller = Controller(policy)
     seconds = _duration(seconds)
+    check_setpoint(setpoint, rig)
     open_log = nullcontext() if log is None else closing(LogWriter(log))
     with open_log as writer, connect(port, rig) as connection:
         predicted = policy.metadata.get("score", {})
         if not (policy.is_proven or connection.simulated or (trial and is_worth_a_trial(predicted))):
             raise BadInput(f"{policy.name} did not pass its check, so it runs only on a simulated rig: train again.")
         get_permission(connection, confirm, yes)
-        run = PolicyRun(connection, controller, writer, Trial(predicted) if trial else None)
+        run = PolicyRun(connection, controller, writer, Trial(predicted) if trial else None, setpoint)
         with _stoppable(connection, stop), reporting(run.status, run.messages, on_status, on_message, connection.stop):
             run.perform(balance_only=policy.task == "balance", seconds=seconds)
     return run.result()

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from upright.files.validation import suggestion
 from upright.sim.rig import Rig
 from upright.sim.rig_file import rig_to_table
 from upright.train import classical
+from upright.train.classical.comparison import classical_name, performance_of
 from upright.train.methods import BLACK_BOX, GRADIENT, METHODS, load_method
 from upright.train.problems.problem import Problem
 from upright.train.tasks.evaluator import evaluate_rig
@@ -29,10 +30,10 @@ from upright.train.trainer import Trainer, new_record
 
 Json = dict[str, Any]
 GROUPS = {"all": METHODS, "gradient": GRADIENT, "black-box": BLACK_BOX}
-SWING_UP_BASELINE = "energy swing-up with LQR"
-BASELINES = {
+SWING_UP_BASELINE = classical_name("swing-up")
+BASELINES: dict[str, Callable[[Rig], Any]] = {
     SWING_UP_BASELINE: classical.energy_swing_up,
-    "LQR": classical.lqr,
+    classical_name("balance"): classical.lqr,
     "three-action rule": classical.three_action_rule,
 }
 MAX_RUNS = 2000  # more is probably a mistake, and would make the saved file very large
@@ -134,7 +135,8 @@ def perform(job: Job) -> Json:
         if job.rig and job.kind == "baseline":
             controller = BASELINES[job.algo](job.rig)
             baseline = evaluate_rig(controller, job.rig, task, controller.window)
-            return result | {"passed": baseline.passed, "score": baseline.success}
+            performance = performance_of(controller, job.rig, task, controller.window, baseline)
+            return result | {"passed": baseline.passed, "score": baseline.success, "performance": vars(performance)}
         trial = try_method(job.rig, task, job.algo, job.policy, job.seed, job.steps, job.settings)
     except Failed as failure:
         return result | {"passed": False, "failure": str(failure)}
@@ -142,6 +144,7 @@ def perform(job: Job) -> Json:
     result |= {"passed": score.passed, "score": score.success if job.rig else score.mean, "steps": trial.steps}
     return result | {
         "seconds": trial.seconds,
+        "performance": trial.performance and vars(trial.performance),
         "curve_name": trial.curve_name,
         "curve": _resampled(trial.curve, job.steps),
     }

@@ -22,7 +22,8 @@ def summarise(jobs: Sequence[Job], results: Mapping[str, Json]) -> Json:
         if job.kind == "training":
             groups[job.label].append((job, result))
         elif job.kind == "baseline":
-            baselines.append({"label": job.label, "passed": result["passed"], "score": result.get("score", 0.0)})
+            baseline = {"label": job.label, "passed": result["passed"], "score": result.get("score", 0.0)}
+            baselines.append(baseline | {"performance": result.get("performance")})
         for name, variance in result.get("variances", {}).items():
             variances[name].append(variance)
     names = (result["curve_name"] for runs in groups.values() for _, result in runs if "curve_name" in result)
@@ -59,7 +60,14 @@ def _row(job: Job, runs: list[Json]) -> Json:
         score = interval([run["score"] for run in finished])
     steps = np.linspace(0, job.steps, CURVE_POINTS + 1)[1:].round().astype(int).tolist()
     row |= {name: statistics.median(run[name] for run in finished) for name in ("steps", "seconds")}
+    row["performance"] = _median_performance([run["performance"] for run in finished if run.get("performance")])
     return row | {"score": score, "curve": {"steps": steps} | interval([run["curve"] for run in finished])}
+
+
+def _median_performance(runs: list[Json]) -> Json | None:
+    """Each figure's median over the seeds that have it."""
+    known = {key: [run[key] for run in runs if run[key] is not None] for run in runs[:1] for key in run}
+    return {key: statistics.median(values) if values else None for key, values in known.items()} or None
 
 
 def _geometric_interval(values: list[float]) -> Json:

@@ -4,7 +4,9 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from upright.runtime.policy_file import parse_policy
 from upright.sim.rig import Rig
+from upright.train.classical.comparison import Performance, performance_of
 from upright.train.problems.problem import Verdict
 from upright.train.trainer import Trainer, new_record, repeatable
 from upright.train.variance import estimator_variances
@@ -17,6 +19,7 @@ class Trial(NamedTuple):
     verdict: Verdict  # of the exported graph
     steps: int  # the budget, and what the last update took beyond it
     seconds: float
+    performance: Performance | None  # on a rig
 
 
 def try_method(
@@ -33,9 +36,11 @@ def try_method(
     problem = make_problem(rig, task)
     with repeatable(seed):
         trainer = Trainer(problem, new_record(problem, algo, policy, seed, settings or {}))
-        _, verdict = train_for(trainer, steps, lambda _: None)
+        data, verdict = train_for(trainer, steps, lambda _: None)
+    seconds, file = time.perf_counter() - started, parse_policy(data, "the trained policy")
+    performance = performance_of(file.act, rig, task, file.window, verdict.score) if rig else None
     name = "mean reward per step in training" if rig else "mean return of the training episodes"
-    return Trial(trainer.record.curve, name, verdict, trainer.record.steps, time.perf_counter() - started)
+    return Trial(trainer.record.curve, name, verdict, trainer.record.steps, seconds, performance)
 
 
 def measure_variances(rig: Rig | None, task: str, policy: str | None = None, seed: int = 0) -> dict[str, float]:

@@ -39,7 +39,8 @@ class Board(BoardState):
         check_counts(self, sensors)
         if self.mode > Mode.IDLE:
             check_for_faults(self)
-        self.applied = round(choose_command(self) * FULL_COMMAND) if self.mode > Mode.IDLE else 0
+        chosen = round(choose_command(self) * FULL_COMMAND) if self.mode > Mode.IDLE else 0
+        self.applied = min(max(chosen, -self.config.max_command), self.config.max_command)
         if self.mode <= Mode.IDLE:
             self.zeroed &= ~self.zeros_to_forget
             self.zeros_to_forget = 0

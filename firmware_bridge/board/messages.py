@@ -20,27 +20,8 @@ COARSE_LATENCY_SHIFT = 10  # a latency too long for 16 bits is sent as a negativ
 SHARED_LIMITS = [name for name in Limits._fields if name in Config._fields]  # they go over the wire as they are
 
 # This serves until the host sends a configuration. The drive cannot come on with it.
-BOOT_CONFIG = Config._make([0] * len(Config._fields))._replace(
-    motor_direction=1,
-    position_direction=1,
-    angle_direction=1,
-    period_us=20_000,
-    position_per_count=1,
-    radians_per_count=1,
-    travel=1,
-    position_limit=1,
-    speed_limit=1,
-    gain=1,
-    reaction_s=1,
-    spin_limit=math.inf,
-    stiction=1,
-    jolt=1,
-    homing_speed=1,
-    swing_rate=1,
-    drive_gain=1,
-    most_force=math.inf,
-    hold_s=1,
-    smoothing_s=1,
+BOOT_CONFIG = Config._make([1] * len(Config._fields))._replace(
+    stepper=0, may_have_gap=0, period_us=20_000, spin_limit=math.inf
 )
 
 
@@ -119,6 +100,7 @@ def _is_runnable(config: Config, info: Info) -> bool:
         and all(value > 0 for value in (*limits, config.homing_speed, config.most_force))
         and all(0 <= value < math.inf for value in (*amounts, *losses))
         and config.may_have_gap <= 1
+        and config.max_command > 0
         and 0 <= config.coasting <= 1
         and 0 <= config.delay_ticks <= MOST_DELAY_TICKS
         and abs(config.skew_ticks) <= MOST_DELAY_TICKS

@@ -60,6 +60,8 @@ WIDEST_SWING_DEG, ENOUGH_SWING_DEG = 165, 152  # from hanging: the one that is a
 LEVEL_COS = 0.35  # the energy is measured while the pole is this near the horizontal
 EASING_ENERGY = 0.3  # within this much of its aim, the pumping eases off
 
+LOWERED_DEG = 5  # the swing at which a pole counts as put down; the braking that follows can add a little
+
 OnSample = Callable[[Sample], None]
 
 
@@ -78,7 +80,7 @@ class Moves:
         self._aligner, self._limits = Aligner(model), connection.rig.limits()
         self._planned: dict[int, float] = {}  # the momentum that `_shake` plans for a tick
         self._most_shake = min(
-            SHAKE_G * self.one_g, SHAKE_ROOM * model.pole_gravity * room, SHAKE_DRIVE * model.drive_gain
+            SHAKE_G * self.one_g, SHAKE_ROOM * model.pole_gravity * room, SHAKE_DRIVE * connection.rig.most_push()
         )
         self._top_speed = connection.rig.top_speed()
         self._rng = random.Random(0)
@@ -132,7 +134,7 @@ class Moves:
         sign, level, rising = 1.0, 0.0, True
         for state in self.ticks(seconds):
             has_moved = sign * state.speed > SLOW * self.natural_speed or sign * state.position > self.room / 2
-            if has_moved or level >= 1:
+            if has_moved or level >= self.connection.rig.max_command:
                 rising = False
             level += rise if rising else -fall
             if level < -RAMP_REST_S * fall / period_s:  # the level goes on falling below 0, which times the rest
@@ -144,7 +146,7 @@ class Moves:
         model, rng = self.model, self._rng
         top_speed = min(STEP_SPEED * math.radians(swing_deg) * self.natural_speed, STEP_ROOMS * self.omega * self.room)
         top_speed_in_two_ticks = self._command_for((self.connection.rig.rate_hz / 2 + model.drive_damping) * top_speed)
-        strongest = min(strongest, top_speed_in_two_ticks)
+        strongest = min(strongest, top_speed_in_two_ticks, self.connection.rig.max_command)
         gentlest = self._command_for(model.drive_friction + GENTLEST_STEP_G * self.one_g)
 
         def draw_command(state: PlantState) -> float:
@@ -205,7 +207,7 @@ class Moves:
 
     def lower_pole(self) -> None:
         """Take the swing out of a pole that may still be upright."""
-        self.settle(seconds=10.0, swing_deg=15)
+        self.settle(seconds=10.0, swing_deg=LOWERED_DEG)
 
     def come_to_rest(self) -> None:
         """Calm the pole and then brake the drive, so that the rig does not coast on afterwards."""

@@ -81,7 +81,7 @@ class DirectionFinder:
         if rig.dynamics:
             model = rig.model()
             half_stride_level = self._stride / PUSH_S**2 / model.drive_gain + model.drive_dead_band
-            self.level = clip(half_stride_level, FIRST_LEVEL, MOST_FIRST_LEVEL)
+            self.level = clip(half_stride_level, FIRST_LEVEL, MOST_FIRST_LEVEL * rig.max_command)
 
     def perform(self) -> tuple[Rig, Dynamics]:
         """Returns the rig with its directions, to which the connection is now set, and a guess at its dynamics."""
@@ -106,7 +106,7 @@ class DirectionFinder:
                 return self._set_directions(direction, response.pole.coupling), dynamics
             if self._drift() > FARTHEST_DRIFT * self.rig.usable_travel:
                 break
-            self.level = min(self.level * GROWTH, 1.0)  # friction, cogging and noise matter less to harder pushes
+            self._push_harder()  # friction, cogging and noise matter less to harder pushes
             self._cut_off = self._stride * (1 if response else 2)  # a pole that has not responded needs longer moves
             if moved > LONGEST_PUSH_STRIDES * self._cut_off:  # after a delay, a push cannot be cut short by its effect
                 self._push_s = max(self._push_s / GROWTH, SHORTEST_PUSH_S)
@@ -116,6 +116,9 @@ class DirectionFinder:
             connection.probe()
         connection.disarm()
         raise Failed(DRIVE_NOT_FOLLOWING if response else POLE_NOT_FOLLOWING)
+
+    def _push_harder(self) -> None:
+        self.level = min(self.level * GROWTH, self.rig.max_command)
 
     def _drift(self) -> float:
         """The distance from where the first pulse began."""
@@ -144,15 +147,16 @@ class DirectionFinder:
             if moved >= least and not self.breakaway:
                 self.breakaway = self.level
             shaken = _swing(self.samples) > swing_before + SHAKE_RAD
-            if moved >= self._stride or shaken or self.level == 1:
+            if moved >= self._stride or shaken or self.level == self.rig.max_command:
                 break
-            self.level = min(self.level * GROWTH, 1.0)
+            self._push_harder()
         if not self.breakaway:
             self.connection.disarm()
+            most = "a full command" if self.rig.max_command == 1 else "`max_command`"
             raise Failed(
                 "The pole shakes but the position does not change: check the position encoder with `upright monitor`."
                 if shaken
-                else "Nothing moved, even at a full command: check the motor's supply and wires, and that nothing jams."
+                else f"Nothing moved, even at {most}: check the motor's supply and wires, and that nothing jams."
             )
 
     def _pulse(self, rest_s: float, push_share: float = 1.0) -> float:

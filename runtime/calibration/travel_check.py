@@ -110,7 +110,7 @@ class TravelCheck:
         connection = self.connection
         limits = rig.limits()._replace(position=distance + GUARD_MARGIN * rig.travel)
         # Near its limit, the guard would hold a strong drive's commands inside a wide dead band.
-        speed, needed = _walking_speed(rig), min(BREAKAWAY_MARGIN * breakaway, 1.0)
+        speed, needed = _walking_speed(rig), min(BREAKAWAY_MARGIN * breakaway, rig.max_command)
         while highest_command(limits, distance, speed, speed) < needed and limits.position < 2 * rig.travel:
             limits = limits._replace(position=GUARD_STEP * limits.position)
         confine(connection, rig, breakaway, limits.position)

@@ -9,7 +9,7 @@ from upright.files.errors import BadInput, Failed
 from upright.runtime.connection import Connection, Sample
 from upright.runtime.policy_file import PolicyFile
 from upright.runtime.supervision.nudge import Nudger
-from upright.sim.tick import ROW, push_window, start_window
+from upright.sim.tick import POSITION_COLUMN, ROW, push_window, start_window
 
 ROUNDING = 1e-3  # the mean of the action levels can exceed 1 by a rounding error, which is far less than this
 
@@ -24,11 +24,12 @@ class Window:
     def __init__(self, rows: int) -> None:
         self.obs = np.zeros((1, rows, ROW), np.float32)
         self.trim_rad = 0.0  # added to each angle
+        self.reference = 0.0  # subtracted from each position
         self._flat = self.obs.reshape(-1).data  # a memoryview is quicker to index
         self.start(Sample(0.0, 0.0, math.pi, 0.0, 0, math.nan, 0, ""))
 
     def start(self, sample: Sample) -> None:
-        start_window(self._flat, sample.position, sample.angle + self.trim_rad, sample.command)
+        start_window(self._flat, sample.position - self.reference, sample.angle + self.trim_rad, sample.command)
         self._last = sample
 
     def see(self, sample: Sample) -> None:
@@ -39,8 +40,14 @@ class Window:
                 position = last.position + (sample.position - last.position) * lost / ticks
                 angle = last.angle + (sample.angle - last.angle) * lost / ticks
                 # A lost tick got no new command, so the rig has held the same one since then.
-                push_window(self._flat, position, angle + self.trim_rad, sample.command)
-        push_window(self._flat, sample.position, sample.angle + self.trim_rad, sample.command)
+                push_window(self._flat, position - self.reference, angle + self.trim_rad, sample.command)
+        push_window(self._flat, sample.position - self.reference, sample.angle + self.trim_rad, sample.command)
+
+    def move_reference(self, distance: float) -> None:
+        """The rows that are already there move too, or else the policy would take the change for a speed."""
+        if distance:
+            self.reference += distance
+            self.obs[0, :, POSITION_COLUMN] -= distance
 
 
 class Controller(Window):

@@ -14,6 +14,7 @@ from upright.runtime.calibration.preparing import prepare, wait_for_lift
 from upright.runtime.connection import Connection, Glitches, Sample, Stopped
 from upright.runtime.control.loop import BadAction, Controller, control
 from upright.runtime.control.recorder import Recorder
+from upright.runtime.control.setpoint import Positioner, Setpoint
 from upright.runtime.control.status import Status
 from upright.runtime.host.priority import Realtime, realtime
 from upright.runtime.stream import RigFault
@@ -46,12 +47,18 @@ class PolicyRun:
     """One run. `status` and `messages` may be called from another thread while it goes on."""
 
     def __init__(
-        self, connection: Connection, controller: Controller, log: LogWriter | None = None, trial: Trial | None = None
+        self,
+        connection: Connection,
+        controller: Controller,
+        log: LogWriter | None = None,
+        trial: Trial | None = None,
+        setpoint: Setpoint = None,
     ) -> None:
         """With a `trial`, the run ends as soon as that has failed."""
         self.trial = trial
         self.connection, self.controller, self._log = connection, controller, log
-        self.recorder = Recorder(connection.rig, controller, log)
+        self.recorder = Recorder(connection.rig, log)
+        self.positioner = Positioner(connection.rig, controller, setpoint)
         self.hardware, self.policy = HardwareSupervisor(connection), PolicySupervisor(connection)
         self.granted = Realtime()
         self._phase = "starting"  # it is empty while the phase depends on whether the pole is up
@@ -76,7 +83,7 @@ class PolicyRun:
                     if self.trial and self.policy.fault in (Fault.DRIVE_MISMATCH, Fault.POLE_MISMATCH):
                         self.trial.end("mismatch")
                     raise RigFault(self.policy.fault)
-                self._calm_heavy_pole()
+                self._lower_pole()
             except Stopped:
                 self._ended = self._ended or "stopped"
             except RigFault as error:
@@ -97,10 +104,11 @@ class PolicyRun:
         """Let the policy answer each tick for `seconds`. This neither arms nor disarms the rig."""
         connection, log, scores, trial = self.connection, self._log, self.recorder.scores, self.trial
         until_s = connection.sample.time_s + seconds - connection.rig.period_s / 2  # half a tick allows for rounding
-        armed = connection.state.mode == Mode.ARMED
+        armed, model = connection.state.mode == Mode.ARMED, connection.rig.model()
 
         def record(sample: Sample) -> None:
             self.recorder.add(sample)
+            self.positioner.add(scores.seconds, sample.position, scores.held)
             if armed:
                 self.hardware.add(sample)
                 self.policy.add(sample, scores.held)
@@ -113,7 +121,7 @@ class PolicyRun:
             sample = connection.sample
             if sample.time_s >= until_s:
                 self._ended = "time"
-            elif fallen_rad < math.pi and abs(lean(connection.rig.model(), sample)) > fallen_rad:
+            elif fallen_rad < math.pi and abs(lean(model, sample)) > fallen_rad:
                 self._ended = "fell"
             elif (log and log.error) or self.policy.fault:
                 self._ended = "fault"
@@ -124,11 +132,11 @@ class PolicyRun:
         with connection.recording(record):
             control(connection, self.controller, self.hardware.nudger, keep_going)
 
-    def _calm_heavy_pole(self) -> None:
-        """A heavy pole that is left to fall throws a free cart or arm about, and can take it to an end stop."""
+    def _lower_pole(self) -> None:
+        """A pole that is left to fall swings for a minute. A heavy one can also throw a free drive to an end stop."""
         rig = self.connection.rig
-        if rig.model().drive_recoil > HEAVY_SWAY * rig.travel:
-            self._enter("calming the pole")
+        if self._ended in ("time", "trial") or rig.model().drive_recoil > HEAVY_SWAY * rig.travel:
+            self._enter("lowering the pole")
             Moves(self.connection, rig.model(), min(rig.limits().position, math.pi)).lower_pole()
 
     @contextmanager
@@ -158,6 +166,7 @@ class PolicyRun:
             seconds=scores.seconds,
             worst_latency_s=scores.latencies.worst_s,
             missed=last.missed if last else 0,
+            setpoint=self.positioner.target,
         )
 
     def result(self) -> RunResult:

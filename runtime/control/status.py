@@ -25,6 +25,7 @@ class Status:
     seconds: float
     worst_latency_s: float
     missed: int
+    setpoint: float | None = None
 
 
 @contextmanager

@@ -54,6 +54,8 @@ def rig_from_table(table: Mapping[str, Any], name: str = "the rig", text: str = 
 def rig_to_table(rig: Rig) -> dict[str, Any]:
     """The whole rig as plain data that is valid JSON, which has no infinity."""
     table = {key: value for key, value in asdict(rig).items() if value and key not in NOT_KEYS}
+    if rig.max_command == 1:
+        del table["max_command"]
     if rig.dynamics:  # without the keys of absent flaws, release 0.1.0 can run the policy too
         for key in FLAWLESS.keys() - rig.dynamics.flaws.keys():
             del table["dynamics"][key]

@@ -28,7 +28,10 @@ def checked_rig(table: Mapping[str, Any], name: str, text: str) -> Rig:
     _check_stepper_keys(top_keys)
     uncertainty = _checked_uncertainty(table.get("uncertainty", {}))
     dynamics, lacking = _checked_dynamics(table, top_keys)
-    return Rig(**top_keys, dynamics=dynamics, lacking=lacking, uncertainty=uncertainty, name=name, text=text)
+    rig = Rig(**top_keys, dynamics=dynamics, lacking=lacking, uncertainty=uncertainty, name=name, text=text)
+    if dynamics and rig.max_command < 1 and rig.most_push() <= dynamics.drive_friction + abs(dynamics.drive_bias):
+        raise BadInput("`max_command` is within the drive's dead band and friction, so the drive could never move.")
+    return rig
 
 
 def _check_travel(kind: str, travel: float) -> None:
@@ -45,6 +48,8 @@ def _check_stepper_keys(top_keys: Mapping[str, Any]) -> None:
         for key in ("max_speed", "max_acceleration"):
             if key not in top_keys:
                 raise BadInput(f"a stepper needs `{key}`.")
+        if top_keys.get("max_command", 1) < 1:
+            raise BadInput("`max_command` is for a DC motor: to limit a stepper, lower `max_acceleration`.")
     elif "max_acceleration" in top_keys:
         raise BadInput("`max_acceleration` is for a stepper, and this rig's drive is dc.")
 

@@ -26,6 +26,7 @@ MODULES = {
     "bayesian": "black_box.bayesian",
 }
 METHODS = tuple(MODULES)
+LQR = "lqr"  # `train` takes this too. It is designed and not learned, so it is in `upright.train.classical`.
 REINFORCE = tuple(name for name in METHODS if MODULES[name].startswith("gradient.reinforce."))
 GRADIENT = tuple(name for name in METHODS if MODULES[name].startswith("gradient."))
 BLACK_BOX = tuple(name for name in METHODS if MODULES[name].startswith("black_box."))

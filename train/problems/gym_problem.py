@@ -17,6 +17,7 @@ from upright.train.problems.problem import Update, Verdict
 from upright.train.problems.recipes import GYMNASIUM
 from upright.train.tasks.gym.environment import Environment
 from upright.train.tasks.returns import ReturnScore, sample_returns, score_returns
+from upright.train.tasks.rig.reward import Preferences
 from upright.train.tasks.task import Act, Step
 
 RANDOM_EPISODES = 16  # enough to measure the rough sizes of observations and rewards
@@ -50,6 +51,12 @@ class GymProblem:
         whole_episodes = {"rollout": min(self.environment.limit, MAX_EPISODE_STEPS)} if algo in REINFORCE else {}
         one_round = {"rounds": 1} if self.pass_threshold is None else {}  # with no threshold, no round can fail
         return GYMNASIUM[algo] | whole_episodes | one_round | self.own_defaults
+
+    def prefer(self, preferences: Preferences) -> None:
+        if preferences != Preferences():
+            raise BadInput(
+                "The settings `haste` and `quiet` are for a rig: a Gymnasium environment has its own reward."
+            )
 
     def features(self) -> nn.Module:
         space = self.environment.observations

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from upright.files.errors import BadInput
 from upright.files.validation import checked_choice
 from upright.sim.rig import Rig
 from upright.sim.scores import HOLD_S
@@ -14,7 +15,8 @@ from upright.train.problems.problem import Update, Verdict
 from upright.train.problems.recipes import PPO_ON_FLAWED_RIGS, RIG
 from upright.train.tasks.evaluator import TEST_RIGS, evaluate_rig
 from upright.train.tasks.rig.feasibility import NARROW_MARGIN, margins, speed_limit
-from upright.train.tasks.rig.pendulum import LEVELS, TASKS, PendulumTask, Reward, training_task
+from upright.train.tasks.rig.pendulum import TASKS, PendulumTask, Reward, levels_of, training_task
+from upright.train.tasks.rig.reward import Preferences
 from upright.train.tasks.rig.scales import scales_of
 from upright.train.tasks.task import Act
 
@@ -37,14 +39,20 @@ class RigProblem:
         self.rig: Any = rig
         self.task = task
         self.reward = reward
+        self.preferences = Preferences()
         self.scales = scales_of(rig)
-        self.levels = torch.tensor(LEVELS)
+        self.levels = torch.tensor(levels_of(rig))
 
     def defaults(self, algo: str) -> dict[str, Any]:
         patient = algo == "ppo" and self.scales.is_flawed
         decision_rad = self.scales.omega * self.scales.repeat * self.rig.period_s
         discount = 1 - decision_rad / (LONG_HORIZON_RAD if patient else HORIZON_RAD)
         return {"discount": discount} | RIG.get(algo, {}) | (PPO_ON_FLAWED_RIGS if patient else {})
+
+    def prefer(self, preferences: Preferences) -> None:
+        if self.reward and preferences != Preferences():
+            raise BadInput("The settings `haste` and `quiet` change the built-in reward, which your own replaces.")
+        self.preferences = preferences
 
     def features(self) -> WindowFeatures:
         return WindowFeatures(self.rig, self.scales.window)
@@ -53,7 +61,9 @@ class RigProblem:
         return Cells(LastMove(), self.make_task(TABLE_SAMPLE, np.random.default_rng(0)).obs, bins)
 
     def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> PendulumTask:
-        return training_task(self.rig, self.task, size, rng, held=held, reward=self.reward)
+        task = training_task(self.rig, self.task, size, rng, held=held, reward=self.reward)
+        task.constants = task.constants._replace(preferences=self.preferences)
+        return task
 
     def episodes(self, count: int, rng: np.random.Generator, copies: int = 1) -> PendulumTask:
         task = self.make_task(count * copies, rng)

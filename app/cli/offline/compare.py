@@ -9,6 +9,7 @@ from upright.cli.common import add_json, add_rig, say, show
 from upright.cli.offline.train import assignment
 from upright.cli.views.tables import table
 from upright.files.outputs import naming_kept
+from upright.report.performance import comparison_rows
 from upright.train.methods import METHODS
 
 
@@ -90,6 +91,9 @@ def describe(result: Any) -> str:
     for baseline in result.baselines:
         rows.append((baseline["label"], "yes" if baseline["passed"] else "no", f"{baseline['score']:{form}}", "", ""))
     parts = [table(rows, header=("method", "passed", f"{result.score_name} (95% interval)", "steps", "seconds"))]
+    header, performances = comparison_rows([*result.rows, *result.baselines])
+    if performances:
+        parts.append(table(performances, header=header))
     if result.variances:
         variances = [(each["label"], with_interval(each["variance"], ".2e")) for each in result.variances]
         parts.append(table(variances, header=("gradient estimator", "variance at the untrained policy")))

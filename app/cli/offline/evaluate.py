@@ -5,6 +5,8 @@ import argparse
 import upright
 from upright.cli.common import add_json, add_rig, show
 from upright.cli.offline.train import verdict_on
+from upright.cli.views.tables import table
+from upright.report.performance import performance_rows
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,5 +44,9 @@ def numbers(text: str) -> list[float]:
 def run(args: argparse.Namespace) -> int:
     options = ("env", "episodes", "seed", "target", "action", "discount", "state")
     score = upright.evaluate_policy(args.policy, args.rig, **{name: getattr(args, name) for name in options})
-    show(args, score, f"{verdict_on(score)}: {args.policy} {score.summary()}.\n{score.value.summary()}.")
+    text = f"{verdict_on(score)}: {args.policy} {score.summary()}.\n{score.value.summary()}."
+    if classical := getattr(score, "classical", None):
+        columns = {"this policy": vars(score.performance), score.classical_name: vars(classical)}  # type: ignore[union-attr]
+        text += f"\n\n{table(performance_rows(columns.values()), header=('', *columns))}"
+    show(args, score, text)
     return 0 if score.passed else 1

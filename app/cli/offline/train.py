@@ -10,7 +10,7 @@ from upright.cli.common import add_json, add_rig, say, show
 from upright.cli.views.progress import training_progress
 from upright.cli.views.tables import table
 from upright.files.outputs import naming_kept
-from upright.train.methods import METHODS
+from upright.train.methods import LQR, METHODS
 
 # Python's garbage collector runs after 700 allocations by default. Its searches through the objects of the big
 # libraries, as they load and again at exit, would take a third of a short training.
@@ -27,7 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         help="the pass threshold, as a mean return (default: the environment's own threshold)",
     )
-    parser.add_argument("--algo", default="ppo", help=f"the method (default: ppo): {', '.join(METHODS)}")
+    parser.add_argument(
+        "--algo",
+        default="ppo",
+        help=f"the method (default: ppo): {', '.join(METHODS)}; or {LQR}, for a rig's classical controller",
+    )
     parser.add_argument(
         "--policy",
         help="the kind of policy: mlp, linear or tabular (default: mlp; linear for reinforce-q and black-box methods)",
@@ -55,7 +59,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--for-trial",
         action="store_true",
-        help="also write a policy that misses the pass threshold for two rounds, for `upright auto` to try on the rig",
+        help="also write a policy that misses the pass threshold, for `upright auto` to try on the rig",
     )
     parser.add_argument("-o", "--output", default="policy.onnx", help="the policy file to write (default: policy.onnx)")
     add_json(parser)
@@ -98,6 +102,9 @@ def show_trained(args: argparse.Namespace, trained: Any) -> int:
     if for_trial and not trained.passed:
         verdict = "Not passed, and kept for a trial"
     effort = f"{trained.steps:,} steps; {trained.seconds:.1f} s; checkpoint {trained.checkpoint}"
+    if design := trained.design:
+        gains = ", ".join(f"{state} {gain:.4g}" for state, gain in zip(design.states, design.K[0], strict=True))
+        effort = f"The LQR's gain K: {gains}. --json also gives A, B, Q and R."
     show(args, trained, naming_kept(f"{verdict}: {trained.policy} {trained.summary}.\n{effort}", trained.kept))
     return 0 if trained.passed or for_trial else 1
 

@@ -49,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
             args.output,
             port=args.port,
             seconds=args.seconds,
+            setpoint=view.setpoint,
             seed=args.seed,
             yes=args.yes,
             confirm=ask,

@@ -10,6 +10,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_port(parser)
     add_rig(parser, help="a rig file or preset, which must match the policy's (default: the policy's own)")
     add_run_seconds(parser)
+    parser.add_argument(
+        "--setpoint",
+        type=float,
+        metavar="X",
+        help="balance at this position, in m or rad from the centre; the arrow keys move it during the run",
+    )
     parser.add_argument("--log", metavar="FILE", help="write each tick to this new CSV file")
     add_yes(parser)
     add_json(parser)
@@ -18,13 +24,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from upright.cli.views.run_view import LiveView, conclude, summary
     from upright.commands.running import run_policy
+    from upright.runtime.control.setpoint import check_setpoint
+    from upright.runtime.matching import rig_for
+    from upright.runtime.policy_file import load_policy
 
-    with LiveView() as view:
+    policy = load_policy(args.policy)
+    check_setpoint(args.setpoint, rig_for(policy, args.rig))  # the view gives it as a function, which is only limited
+    with LiveView(setpoint=args.setpoint) as view:
         result = run_policy(
-            args.policy,
+            policy,
             args.port,
             rig=args.rig,
             seconds=args.seconds,
+            setpoint=view.setpoint,
             log=args.log,
             yes=args.yes,
             confirm=ask,

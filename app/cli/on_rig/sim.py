@@ -7,6 +7,7 @@ import signal
 from upright.cli.common import add_json, add_rig, positive, say, show
 
 PARTS = ("motor", "position", "angle")
+HARDEST_KNOCK = 100  # rad/s; a larger number is probably in degrees
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     rig.add_argument("--switches", action="store_true", help="give the rig limit switches")
     rig.add_argument(
         "--as-real", action="store_true", help="claim to be a real rig, so that the host takes every precaution"
+    )
+
+    rig.add_argument(
+        "--knock",
+        type=knock,
+        action="append",
+        default=[],
+        metavar="S:RAD_PER_S",
+        help="knock the pole once the rig has been armed for S seconds, adding this angular velocity; may be repeated",
     )
 
     line = parser.add_argument_group("faults of the serial link", "Each P is a probability per frame, from 0 to 1.")
@@ -66,6 +76,16 @@ def probability(text: str) -> float:
     return value
 
 
+def knock(text: str) -> tuple[float, float]:
+    try:
+        seconds, spin = map(float, text.split(":"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text} is not a time and an angular velocity, as in 5:-1.5") from None
+    if not (0 <= seconds < math.inf and abs(spin) <= HARDEST_KNOCK):
+        raise argparse.ArgumentTypeError(f"{text} needs a time from 0, and at most {HARDEST_KNOCK} rad/s either way")
+    return seconds, spin
+
+
 def run(args: argparse.Namespace) -> int:
     from upright.commands.simulation import serve_rig
     from upright.firmware_bridge.simulated.line import LinkFaults
@@ -77,6 +97,7 @@ def run(args: argparse.Namespace) -> int:
         zeroed=not args.unzeroed,
         position=args.start,
         switches=args.switches,
+        pushes=tuple(args.knock),
         claims_real=args.as_real,
     )
     faults = LinkFaults(

@@ -1,29 +1,47 @@
-"""The live view of a run: a picture on a terminal, plain lines elsewhere, and Space to stop."""
+"""The live view of a run: a picture on a terminal, plain lines elsewhere, Space to stop and arrow keys to move."""
 
 import math
+from typing import TextIO
 
 from upright.cli.common import say
-from upright.cli.views.screen import View
+from upright.cli.views.screen import ARROWS, View
 from upright.runtime.connection import Glitches
 from upright.runtime.control.run import RunResult
+from upright.runtime.control.setpoint import farthest_setpoint
 from upright.runtime.control.status import Status
 from upright.runtime.control.timing import Timing
 from upright.sim.equations import clip, wrap
+from upright.sim.rig import Rig
 
 POLE_ROWS = 5  # the pole's length; the whole view then fits a terminal of 80 by 24
 POLE_COLUMNS = 2 * POLE_ROWS  # a character is about twice as tall as it is wide
 TRACK_COLUMNS = 20  # from the centre to an end
 STROKES = "|/=\\"  # the character for a pole at 0°, 45°, 90° and 135°
+KEY_STEP = 0.05  # of the travel: how far an arrow key moves the setpoint
 LINE_EVERY_S = 5.0  # when the output is not a terminal, so that a long run does not flood a file
 
 
 class LiveView(View):
-    """For `run_policy`: pass `stop` as its `stop`, `show` as its `on_status` and `say` as its `on_message`."""
+    """For `run_policy`: pass it `stop` and `setpoint`, `show` as its `on_status` and `say` as its `on_message`."""
 
-    _phase, _next_line_s = "", LINE_EVERY_S
+    def __init__(self, stream: TextIO | None = None, setpoint: float | None = None) -> None:
+        super().__init__(stream)
+        self._setpoint = setpoint
+        self._rig: Rig | None = None  # known once the run has begun
+        self._phase, self._next_line_s = "", LINE_EVERY_S
+
+    def setpoint(self, _: float) -> float | None:
+        return self._setpoint
+
+    def _press(self, key: str) -> None:
+        super()._press(key)
+        if key in ARROWS and (rig := self._rig):
+            farthest, step = farthest_setpoint(rig), KEY_STEP * rig.usable_travel
+            self._setpoint = clip((self._setpoint or 0.0) + ARROWS[key] * step, -farthest, farthest)
 
     def show(self, status: Status) -> None:
-        hint = f"{self.stop_key()} stops the drive."
+        self._rig, key = status.rig, self.stop_key()
+        hint = f"{key} stops the drive.{' The left and right arrow keys move the pole.' if key == 'Space' else ''}"
         if self.screen.is_terminal:
             self.screen.draw([*picture(status), *figures(status), "" if status.phase == "stopped" else hint])
         elif status.phase != self._phase or status.seconds >= self._next_line_s:
@@ -35,8 +53,12 @@ class LiveView(View):
 def picture(status: Status) -> list[str]:
     """The pole on its track, seen from the side. A rotary rig's track is its arm's travel, unrolled."""
     travel = status.rig.travel
-    fraction = clip(status.position / travel, -1, 1) if math.isfinite(travel) else wrap(status.position) / math.pi
-    pivot = POLE_COLUMNS + TRACK_COLUMNS + round(fraction * TRACK_COLUMNS)
+
+    def column_of(position: float) -> int:
+        fraction = clip(position / travel, -1, 1) if math.isfinite(travel) else wrap(position) / math.pi
+        return POLE_COLUMNS + TRACK_COLUMNS + round(fraction * TRACK_COLUMNS)
+
+    pivot = column_of(status.position)
     rows = [""] * (2 * POLE_ROWS + 1)
     half = "-" * (TRACK_COLUMNS + 1)
     rows[POLE_ROWS] = f"{' ' * (POLE_COLUMNS - 2)}|{half}+{half}|"
@@ -44,6 +66,8 @@ def picture(status: Status) -> list[str]:
     def put(row: int, column: int, text: str) -> None:
         rows[row] = rows[row][:column].ljust(column) + text + rows[row][column + len(text) :]
 
+    if status.setpoint is not None:
+        put(POLE_ROWS + 1, column_of(status.setpoint), "^")
     right, up = POLE_COLUMNS * math.sin(status.angle), POLE_ROWS * math.cos(status.angle)
     stroke = STROKES[round(status.angle / (math.pi / 4)) % len(STROKES)]
     steps = round(max(abs(right), abs(up)))
@@ -55,8 +79,9 @@ def picture(status: Status) -> list[str]:
 
 
 def figures(status: Status) -> list[str]:
+    setpoint = "" if status.setpoint is None else f", setpoint {status.setpoint:+.3f} {status.rig.unit}"
     return [
-        f"{status.seconds:.1f} s, {status.phase}, drive {'on' if status.driving else 'off'}",
+        f"{status.seconds:.1f} s, {status.phase}, drive {'on' if status.driving else 'off'}{setpoint}",
         f"angle {math.degrees(wrap(status.angle)):+6.1f} deg, position {status.position:+.3f} {status.rig.unit}, "
         f"command {status.command:+.2f}",
         f"latency {milliseconds(status.latency_s)}, worst {milliseconds(status.worst_latency_s)}, "

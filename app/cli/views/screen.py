@@ -1,6 +1,7 @@
 """A picture that is redrawn in place, and single key presses. Both work over SSH."""
 
 import os
+import re
 import select
 import sys
 import textwrap
@@ -13,7 +14,10 @@ from typing import Self, TextIO
 from upright.cli.terminal import for_drawing, visible, visible_line
 
 KEY_POLL_S = 0.02  # the longest that a key waits on Windows, and that the listening thread takes to end
-STOP_KEYS = " q"
+STOP_KEYS = (" ", "q")
+# An arrow key sends an escape sequence, in one of two forms. On Windows it sends a prefix and a letter.
+ARROWS = {"\x1b[D": -1, "\x1bOD": -1, "\xe0K": -1, "\x1b[C": 1, "\x1bOC": 1, "\xe0M": 1}
+KEY = re.compile("|".join([*map(re.escape, ARROWS), "."]), re.DOTALL)
 DEFAULT_SIZE = (80, 24)  # columns and rows, if the terminal does not say
 FEWEST_COLUMNS = 20  # a message that was wrapped more narrowly would be unreadable
 ERASE_REST_OF_LINE, ERASE_BELOW = "\x1b[K", "\x1b[J"  # ANSI escape codes
@@ -96,7 +100,7 @@ def watch_keys(on_key: Callable[[str], None]) -> Iterator[bool]:
     def listen() -> None:
         with suppress(OSError, EOFError):
             while not closing.is_set():
-                for key in _read_keys():
+                for key in KEY.findall(_read_keys()):
                     on_key(key)
 
     with _unbuffered_keys():
@@ -118,7 +122,8 @@ if sys.platform == "win32":
 
     def _read_keys() -> str:
         time.sleep(KEY_POLL_S)
-        return msvcrt.getwch() if msvcrt.kbhit() else ""
+        key = msvcrt.getwch() if msvcrt.kbhit() else ""
+        return key + msvcrt.getwch() if key == "\xe0" else key
 
 else:
     import termios

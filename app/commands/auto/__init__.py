@@ -20,6 +20,7 @@ from upright.files.reading import PathLike
 from upright.runtime.calibration.preparing import Confirm, get_permission
 from upright.runtime.connection import Connection
 from upright.runtime.control.run import RunResult
+from upright.runtime.control.setpoint import Setpoint
 from upright.runtime.control.status import Status
 from upright.runtime.host.ports import Port, connect
 from upright.runtime.supervision.trial import TrialResult
@@ -45,6 +46,7 @@ def run_auto(
     *,
     port: Port = None,
     seconds: float | None = None,
+    setpoint: Setpoint = None,
     seed: int = 0,
     yes: bool = False,
     confirm: Confirm | None = None,
@@ -88,7 +90,8 @@ def run_auto(
         def run(log: Path, trial: bool) -> RunResult:
             ask_permission()
             options: dict[str, Any] = {"stop": stop, "on_status": on_status, "on_message": on_message}
-            return run_policy(folder / POLICY, connected(), seconds=seconds, log=log, yes=True, trial=trial, **options)
+            options |= {"seconds": seconds, "setpoint": setpoint}
+            return run_policy(folder / POLICY, connected(), log=log, yes=True, trial=trial, **options)
 
         # The port and the owner may still refuse, so they are asked before any file changes.
         if kept := steps.set_aside(left, before_writing=ask_permission if "calibrate" in left else lambda: None):

@@ -4,6 +4,7 @@ from itertools import cycle
 
 from upright.report.charts import BLUE, GREY, PALETTE, Json, axis, chart, figure, label, line, numbers
 from upright.report.markup import Html, Section, Tone, card, table
+from upright.report.performance import comparison_rows
 
 INTERVAL = "the 95% confidence interval over the seeds"
 AXIS_HEIGHT, ROW_HEIGHT = 80, 42  # in pixels, in a chart of intervals
@@ -35,6 +36,10 @@ def comparison_section(name: str, comparison: Json) -> Section:
         ]
     if rows:
         cards.append(_table(scored + [row for row in rows if not row["score"]], comparison["baselines"], form))
+    header, performances = comparison_rows([*scored, *comparison["baselines"]])
+    if performances:
+        caption = "Medians over the rigs on which the pole was held, and over the seeds."
+        cards.append(card("How well they control", caption, table(header, performances), wide=True))
     if variances := comparison["variances"]:
         points = [(each["label"], each["variance"], BLUE) for each in variances]
         picture = _intervals(points, axis("variance", type="log", nticks=5))

@@ -9,7 +9,9 @@ import numpy as np
 from upright.extras import MissingExtra, explain_missing_extras
 from upright.report.charts import BLUE, INK, ORANGE, Json, axis, chart, figure, line, numbers
 from upright.report.markup import Html, Section, card, table
+from upright.report.performance import performance_rows
 from upright.sim.arrays import Array
+from upright.sim.rig import Rig
 
 if TYPE_CHECKING:
     from upright.runtime.policy_file import PolicyFile
@@ -52,7 +54,7 @@ def policy_section(name: str, policy: "PolicyFile") -> Section:
         else:
             sweeps = sweep_margins(policy.act, policy.rig, policy.task, policy.window)
             notes.append(margins_sentence(sweeps))
-            cards.append(margins_card(sweeps))
+            cards += [margins_card(sweeps), _beside_classical(policy, policy.rig)]
     if training.get("curve"):
         cards.append(_learning_curve(training["curve"], "mean reward per step" if policy.rig else "mean return"))
     cards.append(_training_details(policy, training))
@@ -82,6 +84,17 @@ def _verdict(policy: "PolicyFile", score: Json) -> tuple[str, list[str]]:
     if not policy.is_proven:
         notes.append("It is kept for study: `upright run` refuses it on a real rig.")
     return f"{start}: it {does} for {score['hold_s']:g} s on {score['success']:.1%} of {score['rigs']} rigs.", notes
+
+
+def _beside_classical(policy: "PolicyFile", rig: Rig) -> Html:
+    from upright.train.classical.comparison import classical_name, classical_performance, performance_of
+
+    own = performance_of(policy.act, rig, policy.task, policy.window)
+    rows = performance_rows([vars(own), vars(classical_performance(rig, policy.task))])
+    caption = "Medians in simulation. A knock is a sudden change of the balanced pole's angular velocity."
+    return card(
+        "Beside the classical controller", caption, table(("", "this policy", classical_name(policy.task)), rows)
+    )
 
 
 def _maps(policy: "PolicyFile") -> list[Html]:

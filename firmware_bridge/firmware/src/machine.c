@@ -16,7 +16,9 @@ void machine_tick(BoardState *board, uint32_t clock_us, const Sensors *sensors, 
   if (!board->answered) board->missed++;
   check_counts(board, sensors);
   if (board->mode > IDLE) check_for_faults(board);
-  board->applied = board->mode > IDLE ? lrint(choose_command(board) * FULL_COMMAND) : 0;
+  int16_t chosen = board->mode > IDLE ? lrint(choose_command(board) * FULL_COMMAND) : 0;
+  int16_t most = config->max_command;
+  board->applied = chosen > most ? most : chosen < -most ? -most : chosen;
   if (board->mode <= IDLE) {
     board->zeroed &= ~board->zeros_to_forget;
     board->zeros_to_forget = 0;

@@ -8,28 +8,9 @@
 #define OLDEST_TICKS 0x8000      // ticks wrap at 16 bits, so one that seems older than this lies in the future
 #define COARSE_LATENCY_SHIFT 10  // a latency too long for 16 bits is sent as a negative number of 1024 µs
 
-static const IN_FLASH Config BOOT_CONFIG = {
-    .motor_direction = 1,
-    .position_direction = 1,
-    .angle_direction = 1,
-    .period_us = 20000,
-    .position_per_count = 1,
-    .radians_per_count = 1,
-    .travel = 1,
-    .position_limit = 1,
-    .speed_limit = 1,
-    .gain = 1,
-    .reaction_s = 1,
-    .spin_limit = INFINITY,
-    .stiction = 1,
-    .jolt = 1,
-    .homing_speed = 1,
-    .swing_rate = 1,
-    .drive_gain = 1,
-    .most_force = INFINITY,
-    .hold_s = 1,
-    .smoothing_s = 1,
-};
+// A loop over the configuration's floats takes far less flash than a line for each.
+#define FLOAT_INDEX(name) ((offsetof(Config, name) - offsetof(Config, position_per_count)) / sizeof(float))
+#define FLOAT_OFFSET(index) (offsetof(Config, position_per_count) + (index) * sizeof(float))
 
 // Works out what follows from a new configuration. The counts and the zeros stay.
 static void adopt_config(BoardState *board) {
@@ -50,13 +31,19 @@ static void adopt_config(BoardState *board) {
   place_pole_if_zeroed(board);
 }
 
+// This serves until the host sends a configuration. The drive cannot come on with it.
 void adopt_boot_config(BoardState *board) {
-  board->motion.config = BOOT_CONFIG;
+  Config *config = &board->motion.config;
+  const float one = 1;
+  for (uint8_t index = 0; index <= FLOAT_INDEX(skew_ticks); index++)
+    memcpy((uint8_t *)config + FLOAT_OFFSET(index), &one, sizeof one);
+  config->motor_direction = config->position_direction = config->angle_direction = 1;
+  config->period_us = 20000;
+  config->spin_limit = INFINITY;
   adopt_config(board);
 }
 
-// A loop over the configuration's floats takes far less flash than a test of each. These masks have a bit for each.
-#define FLOAT_INDEX(name) ((offsetof(Config, name) - offsetof(Config, position_per_count)) / sizeof(float))
+// These masks have a bit for each of the configuration's floats.
 #define BIT(name) (1UL << FLOAT_INDEX(name))
 #define MAY_BE_ZERO                                                                                      \
   (BIT(braking) | BIT(recoil) | BIT(swing_inertia) | BIT(stiction) | BIT(jolt_distance) | BIT(damping) | \
@@ -71,7 +58,7 @@ static bool are_positive(const Config *config) {
   uint32_t may_be_infinite = MAY_BE_INFINITE;
   for (uint8_t index = 0; index < FLOAT_INDEX(skew_ticks); index++, may_be_zero >>= 1, may_be_infinite >>= 1) {
     float value;
-    memcpy(&value, (const uint8_t *)config + offsetof(Config, position_per_count) + index * sizeof value, sizeof value);
+    memcpy(&value, (const uint8_t *)config + FLOAT_OFFSET(index), sizeof value);
     if (!(value > 0 || (value == 0 && may_be_zero & 1))) return false;
     if (value == INFINITY && !(may_be_infinite & 1)) return false;
   }
@@ -81,7 +68,7 @@ static bool are_positive(const Config *config) {
 static bool is_direction(int8_t value) { return value == 1 || value == -1; }
 
 static OUT_OF_LINE bool is_runnable(const Config *c, const Info *info) {
-  return c->stepper == (info->features & FEATURE_STEPPER) && c->may_have_gap <= 1 &&
+  return c->stepper == (info->features & FEATURE_STEPPER) && c->may_have_gap <= 1 && c->max_command > 0 &&
          c->period_us >= 1000000 / info->max_rate_hz && c->period_us <= LONGEST_PERIOD_US &&
          is_direction(c->motor_direction) && is_direction(c->position_direction) && is_direction(c->angle_direction) &&
          are_positive(c) && c->coasting <= 1 && c->delay_ticks <= MOST_DELAY_TICKS &&

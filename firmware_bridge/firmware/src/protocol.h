@@ -47,6 +47,7 @@ typedef struct PACKED {
   int8_t motor_direction, position_direction, angle_direction;
   uint8_t may_have_gap;
   uint16_t period_us;
+  int16_t max_command;
   float position_per_count, radians_per_count, travel;
   float position_limit, speed_limit, gain, braking, reaction_s;
   float recoil, swing_inertia, spin_limit, stiction, jolt, jolt_distance, homing_speed;

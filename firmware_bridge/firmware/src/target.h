@@ -10,9 +10,6 @@
 #define HAS_ABSOLUTE_ANGLE(info) (ANGLE_SENSOR != ANGLE_ENCODER)
 #define MAY_HAVE_LIMIT_SWITCHES LIMIT_SWITCHES
 
-// Keeps a constant out of RAM.
-#define IN_FLASH __flash
-
 // Keeps one copy of a function, and makes it reach a struct through its pointer. For a struct's first 64 bytes, that
 // takes half as much flash as fixed addresses, so the fields that are used most come first. It does not help every
 // function: compare the sizes with and without it.
@@ -23,7 +20,6 @@
 #define IS_STEPPER(config) ((config)->stepper)
 #define HAS_ABSOLUTE_ANGLE(info) ((info)->angle_bits < 32)
 #define MAY_HAVE_LIMIT_SWITCHES 1
-#define IN_FLASH
 #define OUT_OF_LINE
 
 #endif

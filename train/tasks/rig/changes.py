@@ -62,6 +62,8 @@ def _of_timing_and_sensors(rig: Rig) -> Iterator[Change]:
 
 def _of_the_drive(rig: Rig) -> Iterator[Change]:
     model, scales = rig.model(), scales_of(rig)
+    if rig.max_command < 1:
+        yield Change("the limit on the command", "`max_command` at 1", replace(rig, max_command=1.0))
     if scales.strength < LOW_STRENGTH_G:
         if rig.max_acceleration:
             stronger = replace(rig, max_acceleration=2 * rig.max_acceleration)

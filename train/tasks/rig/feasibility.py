@@ -131,6 +131,8 @@ def _delay_limit(rig: Rig, delay_s: float) -> Shortfall:
 
 def _strength_limit(rig: Rig) -> Shortfall:
     remedy = "raise `max_acceleration`" if rig.drive == "stepper" else "use a stronger motor or a higher voltage"
+    if rig.max_command < 1:
+        remedy = "raise `max_command`"
     evidence = f"it accelerates the pivot at {scales_of(rig).strength:.2g} g"
     return _friction_limit(rig) or Shortfall("the drive", "too weak", evidence, remedy)
 
@@ -154,6 +156,8 @@ def speed_limit(rig: Rig) -> Shortfall:
     elif top_speed == rig.countable_speed:
         evidence = f"`max_counts_per_s` holds it to {speed}"
         remedy = "use a board that counts faster, or a coarser encoder"
+    elif rig.max_command < 1:
+        evidence, remedy = f"`max_command` holds it to {speed}", "raise `max_command`"
     elif friction := _friction_limit(rig):
         return friction
     else:

@@ -13,7 +13,7 @@ from upright.files.errors import BadInput
 from upright.sim.arrays import Array
 from upright.sim.drawing import draw_frame
 from upright.sim.rig_file import RigLike, load_rig
-from upright.train.tasks.rig.pendulum import LEVELS, STARTS_PER_RIG, TASKS, PendulumTask, training_task
+from upright.train.tasks.rig.pendulum import LEVELS, STARTS_PER_RIG, TASKS, PendulumTask, levels_of, training_task
 from upright.train.tasks.rig.randomise import draw_models
 from upright.train.tasks.rig.scales import scales_of
 from upright.train.tasks.rig.starts import trial_starts
@@ -42,17 +42,17 @@ class EnvInterface:
         self.action_space: Space[Any] = Discrete(len(LEVELS)) if discrete else Box(-1, 1, (1,))
 
     def commands(self, actions: Any, count: int) -> Array:
-        """The commands that these actions stand for, one for each of `count` rigs. They saturate at ±1."""
+        """The commands that these actions stand for, one for each of `count` rigs. They saturate at `max_command`."""
         actions = np.ravel(actions)
         if len(actions) != count:
             raise BadInput(f"Each environment takes one action: expected {count}, but got {len(actions)}.")
         if self.discrete:
             if actions.dtype.kind not in "iu" or actions.min() < 0 or actions.max() >= len(LEVELS):
                 raise BadInput(f"A discrete action is a whole number from 0 to {len(LEVELS) - 1}.")
-            return LEVELS[actions]
+            return levels_of(self.rig)[actions]
         if not np.isfinite(actions).all():
             raise BadInput("An action must be a number from -1 to 1, not NaN or infinite.")
-        return actions.clip(-1, 1)
+        return actions.clip(-self.rig.max_command, self.rig.max_command)
 
     def picture(self, obs: Array) -> Array:
         return np.array(draw_frame(self.rig, *obs[-1].tolist()))

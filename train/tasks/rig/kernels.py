@@ -8,13 +8,13 @@ LLVM can run a block's rigs side by side in vector registers. The histories that
 from typing import Any, NamedTuple
 
 from upright.sim.compiled import inlined, kernel, strided_tuple
-from upright.sim.equations import BLANK_MODEL, DELAY_KEYS, Model, PlantState, pole_energy, sin_cos, substep
+from upright.sim.equations import BLANK_MODEL, DELAY_KEYS, Model, PlantState, clip, pole_energy, sin_cos, substep
 from upright.sim.guard import Limits, estimate_momentum, estimate_speed, guard, look_ahead, outlook_of, pending_steps
 from upright.sim.history import recent_sums, remember, value_ago
 from upright.sim.sensors import sensed_angle
 from upright.sim.tick import ANGLE_COLUMN, POSITION_COLUMN, ROW, count, push_window, start_window
 from upright.sim.vibration import vibrate
-from upright.train.tasks.rig.reward import reward
+from upright.train.tasks.rig.reward import Preferences, reward
 
 LANES = 32  # a multiple of every vector width, and few enough that a block stays in the processor's first cache
 MEASURED_FIELDS = ("measured_position", "measured_angle", "command")  # as the board reports them
@@ -76,6 +76,7 @@ class BatchConstants(NamedTuple):
 
     limits: Limits
     tight_limits: Limits  # a command past these costs reward, so that a trained policy keeps clear of the guard
+    max_command: float
     travel: float
     counts_per_unit: float
     counts_per_rad: float
@@ -90,6 +91,7 @@ class BatchConstants(NamedTuple):
     vibrates: bool
     reach: float
     is_flawed: bool
+    preferences: Preferences
     lowest_cos: float  # an episode ends when the pole falls past this
     highest_energy: float  # or spins with more than this
 
@@ -209,7 +211,7 @@ def apply_command(block: Any, constants: BatchConstants) -> None:
         pending = block[PENDING_TOTAL * LANES + lane], block[PENDING_WEIGHTED * LANES + lane]
         outlook = look_ahead(limits, position, sin, speed, momentum, pending)
         wanted = block[WANTED * LANES + lane]
-        command = guard(limits, outlook, wanted)
+        command = clip(guard(limits, outlook, wanted), -constants.max_command, constants.max_command)
         block[PENDING_NEWEST * LANES + lane] = pending_steps(limits, outlook.speed, command)
         block[CHANGE * LANES + lane] += abs(command - block[COMMAND * LANES + lane])
         block[COMMAND * LANES + lane] = command
@@ -226,7 +228,9 @@ def score_step(block: Any, constants: BatchConstants) -> None:
         model = Model(*gather(block, lane, MODEL, BLANK_MODEL))
         state = PlantState(*gather(block, lane, STATE, BLANK_STATE))
         change, excess = block[CHANGE * LANES + lane], block[EXCESS * LANES + lane]
-        block[REWARD * LANES + lane] = reward(model, state, constants.reach, constants.is_flawed, change, excess)
+        block[REWARD * LANES + lane] = reward(
+            model, state, constants.reach, constants.is_flawed, change, excess, constants.preferences
+        )
         _, cos = sin_cos(state.angle)
         energy = pole_energy(model.pole_gravity, cos, state.spin)
         crashed = abs(state.position) >= constants.travel
@@ -298,7 +302,7 @@ def step(
         block, first = blocks[number], number * LANES
         used = min(LANES, len(actions) - first)
         for lane in range(used):
-            block[WANTED * LANES + lane] = min(max(actions[first + lane], -1.0), 1.0)
+            block[WANTED * LANES + lane] = clip(actions[first + lane], -constants.max_command, constants.max_command)
             block[CHANGE * LANES + lane] = block[GUARDED * LANES + lane] = block[EXCESS * LANES + lane] = 0.0
             block[STEPS * LANES + lane] += 1
             if block[STEPS * LANES + lane] == block[PUSH_STEP * LANES + lane]:

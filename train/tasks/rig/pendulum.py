@@ -15,6 +15,7 @@ from upright.sim.sensors import SENSOR_KEYS
 from upright.sim.tick import ROW
 from upright.train.tasks.rig import kernels
 from upright.train.tasks.rig.kernels import FIELDS, LANES, BatchConstants, History
+from upright.train.tasks.rig.reward import Preferences
 from upright.train.tasks.rig.scales import scales_of
 from upright.train.tasks.rig.starts import training_starts
 from upright.train.tasks.task import Step
@@ -98,6 +99,11 @@ class PendulumTask:
         return by_field[:, FIELDS.index(name)].reshape(-1)[: self.size]
 
 
+def levels_of(rig: Rig) -> Array:
+    """The commands that a policy chooses from on this rig."""
+    return np.float32(rig.max_command) * LEVELS
+
+
 def _batch_constants(rig: Rig, task: str, starts: Array, repeat: int) -> BatchConstants:
     limits, nominal = rig.limits(), rig.model()
     # All rigs take the number of substeps that the fastest needs. The largest κ and the largest ρ may come from
@@ -111,6 +117,7 @@ def _batch_constants(rig: Rig, task: str, starts: Array, repeat: int) -> BatchCo
             speed=TIGHT_SPEED * limits.speed,
             braking=TIGHT_BRAKING * limits.braking,
         ),
+        max_command=float(rig.max_command),
         travel=rig.travel,
         counts_per_unit=rig.position_counts_per_unit,
         counts_per_rad=rig.angle_counts_per_rad,
@@ -121,6 +128,7 @@ def _batch_constants(rig: Rig, task: str, starts: Array, repeat: int) -> BatchCo
         vibrates=bool(np.any(starts[:, FIELDS.index("vibration_gain")])),
         reach=scales_of(rig).reach,
         is_flawed=scales_of(rig).is_flawed,
+        preferences=Preferences(),
         lowest_cos=math.cos(FALLEN_RAD) if task == "balance" else -math.inf,
         highest_energy=MAX_ENERGY,
     )

@@ -36,7 +36,7 @@ class Scales:
     length: float  # the move of the drive that turns a free pole by 1 rad
     reach: float  # how far from the centre a policy should go
     top_speed: float  # of the drive, if the travel were endless
-    strength: float  # the pivot's acceleration from a full command, in g
+    strength: float  # the pivot's acceleration from the largest command, in g
     breakaway: float  # the command that only just overcomes the dead band and friction
     catchable_lean: float  # rad
     repeat: int  # the action repeat: ticks for each decision in training
@@ -52,12 +52,11 @@ class Scales:
 def scales_of(rig: Rig) -> Scales:
     model, limits = rig.model(), rig.limits()
     omega, length = math.sqrt(model.pole_gravity), 1 / model.pole_coupling
-    force = model.drive_gain - model.drive_friction
+    force = rig.most_push() - model.drive_friction
     free_running_speed = force / model.drive_damping if model.drive_damping else math.inf
     top_speed = min(model.max_speed, limits.speed, free_running_speed)
     reach = min(limits.position, MAX_REACH * length)
-    most_force = min(model.drive_current_limit, 1.0) * model.drive_gain - model.drive_friction
-    strength = most_force / (omega**2 * length)
+    strength = (rig.most_force() - model.drive_friction) / (omega**2 * length)
     catchable_lean = min(
         MAX_CATCHABLE_RAD,
         CATCH_DRIVE_SHARE * strength,

@@ -1,0 +1,79 @@
+"""Exporting the classical controller as a policy file.
+
+Its control law is written once, for plain numbers. Here the same code is run on tensors, so that torch can trace it.
+"""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import asdict
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from upright.export.candidate import checked_file
+from upright.sim.tick import COMMAND_COLUMN
+from upright.train.classical.controller import Controller
+from upright.train.classical.law import command_of
+from upright.train.methods import LQR
+from upright.train.problems.problem import Problem, Verdict
+from upright.train.tasks.task import Act
+
+FIRST_SEED = 2**34  # of the acceptance test: apart from those of the tuning, of training and of `evaluate`
+
+
+def _for_tensors(on_numbers: Callable[..., Any], on_tensors: Callable[..., Tensor]) -> Callable[..., Any]:
+    def either(*values: Any) -> Any:
+        if not any(isinstance(value, Tensor) for value in values):
+            return on_numbers(*values)
+        return on_tensors(*(value if isinstance(value, Tensor) else torch.tensor(float(value)) for value in values))
+
+    return either
+
+
+def _copysign(size: Tensor, sign: Tensor) -> Tensor:
+    """ONNX has no such operator."""
+    return torch.where(sign < 0, -size.abs(), size.abs())
+
+
+_FUNCTIONS = {name: _for_tensors(getattr(math, name), getattr(torch, name)) for name in ("sin", "cos", "sqrt", "floor")}
+_ON_TENSORS = {
+    "math": SimpleNamespace(**_FUNCTIONS, copysign=_for_tensors(math.copysign, _copysign), tau=math.tau),
+    "min": _for_tensors(min, torch.minimum),
+    "max": _for_tensors(max, torch.maximum),
+}
+
+
+def on_tensors(function: Any) -> Any:
+    """A copy of a function, and of those that it calls, in which `math`, `min` and `max` take tensors too."""
+    scope = function.__globals__
+    called = {
+        name: on_tensors(scope[name]) for name in function.__code__.co_names if inspect.isfunction(scope.get(name))
+    }
+    return FunctionType(function.__code__, scope | called | _ON_TENSORS, argdefs=function.__defaults__)
+
+
+class ClassicalModule(nn.Module):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._controller, self._law = controller, on_tensors(command_of)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        controller = self._controller
+        (gains,), observer, most = controller.gains, controller.observer, controller.rig.max_command
+        estimate, last_command = observer.estimate(obs, torch), obs[:, -1, COMMAND_COLUMN]
+        return self._law(observer.model, controller.limits, gains, estimate, last_command).clamp(-most, most)
+
+
+def export_classical(controller: Controller, problem: Problem, seed: int) -> tuple[bytes, Verdict]:
+    """The policy file, and its verdict in the acceptance test."""
+    assert controller.design
+
+    def judge(act: Act, _: bytes) -> Verdict:
+        return problem.judge(act, FIRST_SEED + seed, thorough=True)
+
+    gains = {name: value for name, value in controller.gains[0]._asdict().items() if math.isfinite(value)}
+    training = {"algo": LQR, "design": asdict(controller.design), "settings": gains}
+    return checked_file(ClassicalModule(controller), problem, judge, action="mean", training=training)

@@ -1,0 +1,110 @@
+"""Choosing the classical controller's weights and gains as an engineer would: by trying a few in simulation.
+
+A learned policy is fitted to its rig, so a rival with one fixed recipe would not be a fair one. The candidates are
+tried on the same randomised rigs, and the one that succeeds on most of them wins.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from upright.sim.arrays import Array
+from upright.sim.inverse import one_g
+from upright.sim.rig import Rig
+from upright.sim.scores import SWING_UP_S, UPRIGHT_RAD
+from upright.train.classical.controller import Controller, Observer
+from upright.train.classical.design import design_for
+from upright.train.classical.law import Gains
+from upright.train.tasks.evaluator import play
+from upright.train.tasks.rig.pendulum import PendulumTask
+from upright.train.tasks.rig.randomise import draw_models, spreads
+from upright.train.tasks.rig.starts import trial_starts
+
+# Factors on the LQR's tolerable errors. The first of each is the usual choice, and wins a tie.
+POSITION_FACTORS, COMMAND_FACTORS = (1.0, 0.5, 0.25), (1.0, 0.5, 2.0)
+SWING_UP_RANGES = np.array(  # of the `choices` of `_swing_up`
+    [
+        (0.25, 1.0),  # the amplitude, as a share of the most that the drive and the travel allow
+        (0.2, 0.7),  # the rate of the centring, times ω
+        (0.2, 0.65),  # `catch_rad`
+        (1.0, 1.4),  # `wariness`
+        (0.0, 0.14),  # the energy aimed for; a little more than upright makes up for losses
+        (0.4, 1.3),  # the error of ω² allowed for, as a share of its spread
+        (6.0, 30.0),  # the gain of the pumping, in natural units
+    ]
+)
+MAX_SWING_ROOM = 2.0  # a slip ring's arm that swings further only flings the pole outwards
+CENTRING_DAMPING_RATIO = 0.8  # so that it hardly overshoots the centre
+
+# Successive halving: many candidates get a few rigs each, and the best of them get more.
+FIRST_CANDIDATES, FIRST_RIGS = 64, 16
+PARENTS, CHILDREN, MUTATION = 4, 6, 0.12  # a second generation varies the best, by this share of each range
+SECOND_RIGS, FINALISTS, FINAL_RIGS = 40, 5, 160
+HOLD_S = 4.0
+SECOND_COST = 0.004  # a swing-up that is a second slower counts as failing on this share of the rigs
+SEED = 2**33  # apart from the seeds of training and of the acceptance test
+
+
+def tuned(rig: Rig, task: str) -> Controller:
+    observer = Observer(rig)
+    designs = [design_for(rig, *factors) for factors in product(POSITION_FACTORS, COMMAND_FACTORS)]
+    regulators = [Gains(*design.K[0], catch_rad=math.inf) for design in designs]
+    index = int(_merits(rig, observer, "balance", regulators, FINAL_RIGS).argmax())
+    gains = regulators[index] if task == "balance" else _best_swing_up(rig, observer, regulators[index])
+    return Controller(rig, observer, [gains], designs[index])
+
+
+def _best_swing_up(rig: Rig, observer: Observer, regulator: Gains) -> Gains:
+    rng, (low, high) = np.random.default_rng(SEED), SWING_UP_RANGES.T
+
+    def best(candidates: Array, rigs: int, count: int) -> Array:
+        merits = _merits(rig, observer, "swing-up", [_swing_up(rig, regulator, each) for each in candidates], rigs)
+        return candidates[np.argsort(-merits, kind="stable")[:count]]
+
+    parents = best(rng.uniform(low, high, (FIRST_CANDIDATES, len(low))), FIRST_RIGS, PARENTS)
+    children = parents.repeat(CHILDREN, axis=0)
+    children = (children + MUTATION * (high - low) * rng.standard_normal(children.shape)).clip(low, high)
+    finalists = best(np.vstack([parents, children]), SECOND_RIGS, FINALISTS)
+    return _swing_up(rig, regulator, best(finalists, FINAL_RIGS, 1)[0])
+
+
+def _swing_up(rig: Rig, regulator: Gains, choices: Array) -> Gains:
+    amplitude, rate, catch_rad, wariness, energy, error, gain = choices.tolist()
+    model = rig.model()
+    omega = math.sqrt(model.pole_gravity)
+    most = min(rig.most_force(), one_g(model), model.pole_gravity * min(rig.limits().position, MAX_SWING_ROOM))
+    return regulator._replace(
+        catch_rad=catch_rad,
+        wariness=wariness,
+        amplitude=amplitude * most,
+        pumping=gain / omega,
+        energy=energy,
+        gravity_error=error * spreads(rig).pole_gravity / model.pole_gravity,
+        stiffness=(rate * omega) ** 2,
+        damping=2 * CENTRING_DAMPING_RATIO * rate * omega,
+    )
+
+
+def _merits(rig: Rig, observer: Observer, task: str, candidates: Sequence[Gains], rigs: int) -> Array:
+    """For each candidate, its share of successes, less the cost of its mean swing-up time."""
+    rng, deadline_s = np.random.default_rng([SEED, rigs]), SWING_UP_S if task == "swing-up" else 0.0
+    ticks = math.ceil((deadline_s + HOLD_S) * rig.rate_hz)
+    starts = trial_starts(rig, task, draw_models(rig, rigs, rng, training=True), rng, ticks)
+    batch = PendulumTask(
+        rig, task, rigs * len(candidates), starts.repeat(len(candidates), axis=0), window=observer.scales.window
+    )
+    down_ticks, guarded, ended = np.zeros(batch.size), np.zeros(batch.size, bool), np.zeros(batch.size, bool)
+    ticks_so_far = iter(range(1, ticks + 1))
+
+    def record(running: Array) -> None:
+        if (tick := next(ticks_so_far)) < ticks:  # at the last, every rig has started again
+            down_ticks[np.cos(batch.field("angle")) < math.cos(UPRIGHT_RAD)] = tick
+            guarded[batch.guarded], ended[~running] = True, True
+
+    play(batch, Controller(rig, observer, candidates), watch=record)
+    up_s = down_ticks * rig.period_s
+    held = (up_s <= deadline_s) & ~ended
+    merits = held.astype(float) + (held & ~guarded) - 2 * SECOND_COST * np.minimum(up_s, deadline_s)
+    return merits.reshape(rigs, -1).mean(axis=0) / 2
