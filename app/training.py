@@ -40,6 +40,9 @@ PROGRESS = 2 / 3  # or if the last round left at most this share of the failures
 # A flawed rig's own trial says more than the last 1% in simulation. So its rounds are shorter, and its training ends as
 # soon as the pole is held on nearly all of the rigs.
 HURRIED, NEARLY_ALL = {"round_steps": 4_000_000}, 0.95
+# If it holds fewer than half, the rigs vary too much for one policy. Training then keeps nearer to the fit itself.
+FEW, NARROWED = 0.5, {"randomisation": 0.5}
+TUNING_EFFORTS = (1, 4)  # a classical controller that misses its screening is tuned again, on this many times the rigs
 SAME_SHARE = 0.02  # for a trial, a later round is preferred unless it holds the pole on this share fewer of the rigs
 
 
@@ -225,7 +228,10 @@ def _write_classical(problem: Problem, output: Path, seed: int, for_trial: bool)
         raise BadInput(f"A seed cannot be negative, as {seed} is.")
     with claim_policy(output) as write_pair, repeatable(0):
         check_feasible(problem.rig, problem.task)
-        controller = tuned(problem.rig, problem.task)
+        for effort in TUNING_EFFORTS:
+            controller = tuned(problem.rig, problem.task, effort)
+            if problem.judge(controller, seed, thorough=False).clear_pass:
+                break
         data, verdict = export_classical(controller, problem, seed)
         if not (verdict.score.passed or (for_trial and is_worth_a_trial(asdict(verdict.score)))):
             raise Failed(
@@ -296,6 +302,8 @@ def _train_until_passed(
                 copy = replace(trainer.run, policy=deepcopy(trainer.run.policy), critic=deepcopy(trainer.run.critic))
                 best = held, verdicts[-1].score.passed, copy
             if is_hurried:
+                if held < FEW and trainer.settings.randomisation == 1:
+                    trainer.configure(trainer.record.settings | NARROWED)
                 return held >= NEARLY_ALL or len(verdicts) > LEAST_ROUNDS
         if len(verdicts) < LEAST_ROUNDS or not (is_default or for_trial):
             return False
@@ -329,9 +337,8 @@ def _causes_in_the_method(trainer: Trainer, is_hurried: bool) -> Iterator[str]:
     record = trainer.record
     if trainer.problem.rig and (record.algo, record.policy) != ("ppo", "mlp"):
         yield "this method or policy may be too weak for the task: try the default, PPO with an mlp"
-    defaults = new_record(
-        trainer.problem, record.algo, record.policy, record.seed, HURRIED if is_hurried else {}
-    ).settings
+    defaults = new_record(trainer.problem, record.algo, record.policy, record.seed, {}).settings
+    defaults |= HURRIED if is_hurried else {}
     if changed := [f"`{name}`" for name, value in record.settings.items() if value != defaults[name]]:
         yield f"the changed {', '.join(changed)} may not suit the task: try the defaults"
 

@@ -8,13 +8,13 @@ import math
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Generator
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks.random_rigs import DrawnRig, draw_rigs
@@ -25,12 +25,15 @@ from upright.files.log.schema import log_of_ticks
 from upright.firmware_bridge.protocol import Mode, State
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.runtime.calibration.preparing import get_permission, prepare
+from upright.runtime.connection import Sample
+from upright.runtime.control.loop import Window
 from upright.runtime.host.ports import connect
 from upright.sim.equations import wrap
+from upright.sim.rig import Rig
 from upright.sim.rig_file import load_rig
 from upright.sim.scores import HOLD_S, SWING_UP_S, UPRIGHT_RAD, RunScore, score_run
-from upright.sim.tick import ROW, push_window, start_window
 from upright.train.classical import energy_swing_up
+from upright.train.tasks.task import Act
 
 IDLE_S = 20.0  # the rig's clock stands still while the host computes, so it is run on by this much
 HEADINGS = ("succeeded", "end stops", "swing-up, s", "RMS, °", "command change", "log to policy, s")  # of `figures`
@@ -106,21 +109,26 @@ def try_auto(drawn: DrawnRig, folder: Path) -> Outcome:
     return Outcome(_touched(link), score, trouble, result.computing_s, to_balance_s, len(result.trials))
 
 
+def plain_run(link: LockstepLink, rig: Rig, act: Act, window: int) -> Generator[Sample, None, None]:
+    """The ticks of a run behind the guard, without the host's trim, nudges and checks."""
+    seen = Window(window)
+    with connect(link, rig) as connection:
+        get_permission(connection, _agree, yes=False)
+        prepare(connection, lambda _: None)
+        connection.arm()
+        seen.start(connection.sample)
+        while True:
+            yield connection.sample
+            seen.see(connection.step(float(act(seen.obs)[0])))
+
+
 def try_baseline(drawn: DrawnRig, folder: Path) -> Outcome:
     link = drawn.link()
     try:
         rig = load_rig(folder / FITTED)
         baseline = energy_swing_up(rig)
-        obs = np.zeros((1, baseline.window, ROW), np.float32)
-        with connect(link, rig) as connection:
-            get_permission(connection, _agree, yes=False)
-            prepare(connection, lambda _: None)
-            connection.arm()
-            samples = [connection.sample]
-            start_window(window := obs.reshape(-1).data, *samples[0][1:4])
-            while samples[-1].time_s - samples[0].time_s < SWING_UP_S + HOLD_S:
-                samples.append(connection.step(float(baseline(obs)[0])))
-                push_window(window, *samples[-1][1:4])
+        with closing(plain_run(link, rig, baseline, baseline.window)) as ticks:
+            samples = list(islice(ticks, round((SWING_UP_S + HOLD_S) * rig.rate_hz)))
     except UprightError as error:
         return Outcome(_touched(link), trouble=str(error))
     return Outcome(_touched(link), score_run(log_of_ticks(samples)))

@@ -3,17 +3,17 @@
 Its control law is written once, for plain numbers. Here the same code is run on tensors, so that torch can trace it.
 """
 
-import inspect
 import math
 from collections.abc import Callable
 from dataclasses import asdict
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from upright.export.candidate import checked_file
+from upright.sim.symbolic import rebound
 from upright.sim.tick import COMMAND_COLUMN
 from upright.train.classical.controller import Controller
 from upright.train.classical.law import command_of
@@ -46,19 +46,10 @@ _ON_TENSORS = {
 }
 
 
-def on_tensors(function: Any) -> Any:
-    """A copy of a function, and of those that it calls, in which `math`, `min` and `max` take tensors too."""
-    scope = function.__globals__
-    called = {
-        name: on_tensors(scope[name]) for name in function.__code__.co_names if inspect.isfunction(scope.get(name))
-    }
-    return FunctionType(function.__code__, scope | called | _ON_TENSORS, argdefs=function.__defaults__)
-
-
 class ClassicalModule(nn.Module):
     def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._controller, self._law = controller, on_tensors(command_of)
+        self._controller, self._law = controller, rebound(command_of, _ON_TENSORS)
 
     def forward(self, obs: Tensor) -> Tensor:
         controller = self._controller

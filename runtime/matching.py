@@ -18,9 +18,7 @@ KEY_TOLERANCES = {
     "max_acceleration": 0.1,
     "max_speed": 0.1,
 }
-LEAST_COMMAND_SHARE = (
-    0.9  # of the `max_command` that the policy was trained with; as far as its training varies a drive
-)
+LEAST_COMMAND_SHARE = 0.9  # of the `max_command` in training, which varies a drive by as much
 COEFFICIENT_TOLERANCES = {"pole_gravity": 0.15, "pole_coupling": 0.2, "drive_gain": 0.25, "drive_damping": 0.25}
 
 

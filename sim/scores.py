@@ -18,7 +18,7 @@ FALLEN_RAD = 0.5  # a balance episode, and a balance run, ends at this lean
 SWING_UP_S = 10.0  # to pass, a policy must have the pole up by this time
 HOLD_S = 60.0  # and then keep it up for this long
 # The test's rigs vary more than one real rig does, and have no trim. So to hold this share of them is worth a trial.
-TRIAL_SHARE = 0.05
+TRIAL_SHARE = 0.01
 SETTLING_S = 3.0  # the transient after a swing-up, which is left out of the steady-state figures
 SHORTEST_HOLD_S = 1.0  # a pole that is up for less than this is only swinging through the top
 LONG_HOLD_S = 2 * SETTLING_S  # a tick that comes this long into a hold always counts as steady

@@ -18,7 +18,6 @@ from upright.train.policy import Network, Policy
 from upright.train.problems.problem import Problem, Run, Update, Verdict
 from upright.train.problems.recipes import LINEAR_BY_DEFAULT
 from upright.train.settings import CommonSettings, with_changes
-from upright.train.tasks.rig.reward import Preferences
 from upright.train.tasks.task import Act
 
 POLICIES = ("mlp", "linear", "tabular")
@@ -116,7 +115,7 @@ class Trainer:
         self.settings: CommonSettings = with_changes(self.method.Settings(), settings)
         self.record.settings = asdict(self.settings)
         self._check_memory()
-        self.problem.prefer(Preferences(float(self.settings.haste), float(self.settings.quiet)))
+        self.problem.configure(self.settings)
         if getattr(self.settings, "noise", 1) < 1 and not self.problem.levels.is_floating_point():
             raise BadInput("The setting `noise` must be 1 for discrete actions, since no action lies between two.")
 

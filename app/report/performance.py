@@ -1,6 +1,7 @@
 """The wording of a controller's `Performance`, for the terminal and for pages alike."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 FIGURES = {  # for each field, its heading and its format
     "swing_up_s": ("swing-up, s", ".2f"),
@@ -22,9 +23,8 @@ def performance_rows(controllers: Collection[Figures]) -> list[tuple[str, ...]]:
     return [row for row in rows if set(row[1:]) != {"-"}]
 
 
-def comparison_rows(entries: Collection[Mapping[str, Figures]]) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+def comparison_rows(entries: Collection[Mapping[str, Any]]) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
     """The header, and a row for each of a comparison's rows and baselines that has a `performance`."""
     header = ("", *(heading for heading, _ in FIGURES.values()))
-    return header, [
-        (str(each["label"]), *performance_cells(each["performance"])) for each in entries if each.get("performance")
-    ]
+    measured = [each for each in entries if each.get("performance")]
+    return header, [(each["label"], *performance_cells(each["performance"])) for each in measured]

@@ -10,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import upright
+from benchmarks.random_rigs import DrawnRig
 from upright.files.errors import Failed
 from upright.files.log.writer import LogWriter
 from upright.files.policy_outputs import unfinished_beside
@@ -17,12 +18,13 @@ from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import Command, Mode, Parser, State
 from upright.firmware_bridge.simulated.line import LinkFaults
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
-from upright.firmware_bridge.simulated.simulated_rig import Setup, SimulatedRig
+from upright.firmware_bridge.simulated.simulated_rig import MakePlant, Setup, SimulatedRig
 from upright.runtime.calibration.preparing import get_permission
 from upright.runtime.control.loop import Controller
 from upright.runtime.control.run import PolicyRun, RunResult
 from upright.runtime.host.ports import connect
 from upright.runtime.policy_file import PolicyFile
+from upright.sim.plant import ModelPlant
 from upright.sim.rig import Rig
 from upright.sim.tick import count
 
@@ -70,8 +72,8 @@ class Killed(BaseException):
 class Witness(SimulatedRig):
     """Judges the board by the bytes that the host wrote and those that arrived, without asking its parser."""
 
-    def __init__(self, rig: Rig, setup: Setup) -> None:
-        super().__init__(rig, setup)
+    def __init__(self, rig: Rig, setup: Setup, make_plant: MakePlant = ModelPlant) -> None:
+        super().__init__(rig, setup, make_plant)
         self.outcome, self.on_tick = Outcome(), self._judge
         self.answers: dict[int, tuple[bytes, int]] = {}  # the host's frame and command, by tick
         self.over = False  # after which nothing may drive it again
@@ -132,10 +134,11 @@ class TappedLink(LockstepLink):
             super().write(data)
 
 
-def strike(policy: PolicyFile, kind: str, seed: int, lasting_s: float = 1.0) -> Outcome:
+def strike(policy: PolicyFile, kind: str, seed: int, lasting_s: float = 1.0, drawn: DrawnRig | None = None) -> Outcome:
     """Strike at a random moment of a swing-up, and let the host carry on for `lasting_s` if it can.
 
     To save time, only `boot noise` goes through the checks of direction and zero, and it may be struck during them.
+    The rig is a varied copy of the policy's model, unless a `drawn` one is given.
     """
     assert policy.rig
     rng, rig = random.Random(f"{kind}/{seed}"), policy.rig
@@ -143,7 +146,7 @@ def strike(policy: PolicyFile, kind: str, seed: int, lasting_s: float = 1.0) -> 
     strike_s = rng.uniform(0.3, 9.0 if booting else 0.3 + SWING_UP_S) * (kind not in ("reversed on arming", "1% lost"))
     strike_s += SETTLED_S * kind.endswith("balancing")
     setup = Setup(rollover_s=strike_s + rng.uniform(-0.3, 0.3) if kind == "rollover" else None)
-    witness = Witness(randomised(rig, rng), setup)
+    witness = witness_of(drawn, setup) if drawn else Witness(randomised(rig, rng), setup)
     faults = LinkFaults(baud=rig.baud, boot_s=rng.uniform(0.1, 2.5) * booting, seed=seed)
     link, controller, outcome = TappedLink(witness, faults), Controller(policy), witness.outcome
 
@@ -172,6 +175,13 @@ def strike(policy: PolicyFile, kind: str, seed: int, lasting_s: float = 1.0) -> 
     witness.over = True
     watch_aftermath(link)
     return outcome
+
+
+def witness_of(drawn: DrawnRig, setup: Setup) -> Witness:
+    ready = drawn.link(zeroed=True, switches=False, position=0.0, angle=math.pi, rollover_s=setup.rollover_s).rig
+    witness = Witness(drawn.bare, ready.setup, lambda _, state: drawn.plant(state))
+    witness.misread = ready.misread
+    return witness
 
 
 def inflict(kind: str, rng: random.Random, link: TappedLink, controller: Controller, log: LogWriter | None) -> None:

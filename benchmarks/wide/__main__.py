@@ -11,8 +11,7 @@ from benchmarks.wide.flaws import NAMES
 
 
 def try_rig(drawn: WideRig, folder: Path) -> Outcome:
-    # The flaws are in the folder's name, so that a kept log is never reused for the same rig with other flaws.
-    outcome = try_auto(drawn, folder / "+".join((drawn.name, *drawn.flaw_names)))
+    outcome = try_auto(drawn, folder / drawn.folder_name)
     print(row(title(drawn), [outcome]), outcome.failure, file=sys.stderr, flush=True)
     return outcome
 

@@ -26,6 +26,11 @@ class WideRig(DrawnRig):
     flaw_names: tuple[str, ...]
     left_out: tuple[str, ...] = ()  # for each rig that was drawn in this place before it, the bound that it broke
 
+    @property
+    def folder_name(self) -> str:
+        """It has the flaws in it, so that a kept log is never reused for the same rig with other flaws."""
+        return "+".join((self.name, *self.flaw_names))
+
     def plant(self, state: PlantState | None = None) -> WidePlant:
         return WidePlant(self.bare, self.measures, self.flaws, self.wide, state)
 

@@ -95,7 +95,7 @@ def _shake_and_bend(problem: ShootingProblem, estimate: ShootingEstimate) -> tup
     from scipy.ndimage import minimum_filter1d, uniform_filter1d  # it is slow to load
 
     segments, period_s = problem.segments, problem.rig.period_s
-    model = Model(*(estimate[key] for key in COEFFICIENTS), rotary=float(problem.rig.kind == "rotary"))
+    model = Model(**{key: estimate[key] for key in COEFFICIENTS}, rotary=float(problem.rig.kind == "rotary"))
     rows = slice(-round(LONGEST_S / period_s), None)
     position, angle = segments.readings[0, rows], corrected_angle(model, segments.readings[1, rows], np)
     known = np.zeros(len(segments.time), bool)

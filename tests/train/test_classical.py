@@ -9,7 +9,9 @@ from upright.sim.plant import ModelPlant
 from upright.sim.rig_file import TIDY_PRESETS, load_rig
 from upright.sim.scores import score_balance
 from upright.sim.tick import count, push_window, start_window
-from upright.train.classical import energy_swing_up, linearise, lqr, three_action_rule
+from upright.train.classical import energy_swing_up, lqr, three_action_rule
+from upright.train.classical.design import linearise
+from upright.train.tasks.evaluator import evaluate_rig
 
 
 def control(rig, plant, baseline, seconds):
@@ -49,6 +51,13 @@ def test_lqr_catches_a_lean_and_returns_to_the_centre(preset):
     plant = ModelPlant(rig, PlantState(0.3 * rig.travel, 0.0, -0.08, 0.0, 0.0))
     assert control(rig, plant, lqr(rig), 8).swing_up_s[0] == 0
     assert abs(plant.state.position) < 0.1 * rig.travel
+
+
+@pytest.mark.parametrize(("preset", "least"), [("cart", 0.95), ("rotary", 0.85), ("ip02", 0.95)])
+def test_the_swing_up_copes_with_a_wrong_model_and_with_delay(preset, least):
+    rig = load_rig(preset)
+    controller = energy_swing_up(rig)
+    assert evaluate_rig(controller, rig, "swing-up", controller.window, rigs=200, hold_s=5).success > least
 
 
 def test_the_linearised_pole_falls_at_its_own_rate():

@@ -27,7 +27,7 @@ class Gains(NamedTuple):
     angle: float
     spin: float
     drive: float
-    catch_rad: float  # the LQR takes over when the unstable mode, θ + θ̇/ω, is below this
+    catch_rad: float = math.inf  # the LQR takes over when the unstable mode, θ + θ̇/ω, is below this
     wariness: float = 1.0  # its own guard takes the rig to be this many times as far out, and as fast
     amplitude: float = 0.0
     pumping: float = 0.0
@@ -53,7 +53,7 @@ def balance_command(model: Model, gains: Gains, state: PlantState) -> float:
 def pumping_command(model: Model, limits: Limits, gains: Gains, state: PlantState) -> float:
     """Åström and Furuta's energy pumping, with a pull to the centre.
 
-    Both act on the centre of mass of drive and pole. Holding the drive itself against a heavy pole needs an exact model.
+    Both act on the centre of mass, since holding the drive itself against a heavy pole would need an exact model.
     """
     sin, cos = sin_cos(state.angle)
     free_share = 1 - model.drive_recoil * model.pole_coupling * cos * cos / (1 + limits.swing_inertia * sin * sin)

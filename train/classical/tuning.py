@@ -47,20 +47,22 @@ SECOND_COST = 0.004  # a swing-up that is a second slower counts as failing on t
 SEED = 2**33  # apart from the seeds of training and of the acceptance test
 
 
-def tuned(rig: Rig, task: str) -> Controller:
+def tuned(rig: Rig, task: str, effort: int = 1) -> Controller:
+    """A higher `effort` tries the swing-ups on more rigs, and cares less for their speed."""
     observer = Observer(rig)
     designs = [design_for(rig, *factors) for factors in product(POSITION_FACTORS, COMMAND_FACTORS)]
-    regulators = [Gains(*design.K[0], catch_rad=math.inf) for design in designs]
+    regulators = [Gains(*design.K[0]) for design in designs]
     index = int(_merits(rig, observer, "balance", regulators, FINAL_RIGS).argmax())
-    gains = regulators[index] if task == "balance" else _best_swing_up(rig, observer, regulators[index])
+    gains = regulators[index] if task == "balance" else _best_swing_up(rig, observer, regulators[index], effort)
     return Controller(rig, observer, [gains], designs[index])
 
 
-def _best_swing_up(rig: Rig, observer: Observer, regulator: Gains) -> Gains:
+def _best_swing_up(rig: Rig, observer: Observer, regulator: Gains, effort: int) -> Gains:
     rng, (low, high) = np.random.default_rng(SEED), SWING_UP_RANGES.T
 
     def best(candidates: Array, rigs: int, count: int) -> Array:
-        merits = _merits(rig, observer, "swing-up", [_swing_up(rig, regulator, each) for each in candidates], rigs)
+        gains = [_swing_up(rig, regulator, each) for each in candidates]
+        merits = _merits(rig, observer, "swing-up", gains, effort * rigs, SECOND_COST / effort)
         return candidates[np.argsort(-merits, kind="stable")[:count]]
 
     parents = best(rng.uniform(low, high, (FIRST_CANDIDATES, len(low))), FIRST_RIGS, PARENTS)
@@ -87,7 +89,9 @@ def _swing_up(rig: Rig, regulator: Gains, choices: Array) -> Gains:
     )
 
 
-def _merits(rig: Rig, observer: Observer, task: str, candidates: Sequence[Gains], rigs: int) -> Array:
+def _merits(
+    rig: Rig, observer: Observer, task: str, candidates: Sequence[Gains], rigs: int, second_cost: float = 0.0
+) -> Array:
     """For each candidate, its share of successes, less the cost of its mean swing-up time."""
     rng, deadline_s = np.random.default_rng([SEED, rigs]), SWING_UP_S if task == "swing-up" else 0.0
     ticks = math.ceil((deadline_s + HOLD_S) * rig.rate_hz)
@@ -106,5 +110,5 @@ def _merits(rig: Rig, observer: Observer, task: str, candidates: Sequence[Gains]
     play(batch, Controller(rig, observer, candidates), watch=record)
     up_s = down_ticks * rig.period_s
     held = (up_s <= deadline_s) & ~ended
-    merits = held.astype(float) + (held & ~guarded) - 2 * SECOND_COST * np.minimum(up_s, deadline_s)
+    merits = held.astype(float) + (held & ~guarded) - 2 * second_cost * np.minimum(up_s, deadline_s)
     return merits.reshape(rigs, -1).mean(axis=0) / 2

@@ -15,9 +15,9 @@ from upright.train.methods import REINFORCE
 from upright.train.methods.gradient.reinforce.score_function import MAX_EPISODE_STEPS
 from upright.train.problems.problem import Update, Verdict
 from upright.train.problems.recipes import GYMNASIUM
+from upright.train.settings import RIG_SETTINGS, CommonSettings
 from upright.train.tasks.gym.environment import Environment
 from upright.train.tasks.returns import ReturnScore, sample_returns, score_returns
-from upright.train.tasks.rig.reward import Preferences
 from upright.train.tasks.task import Act, Step
 
 RANDOM_EPISODES = 16  # enough to measure the rough sizes of observations and rewards
@@ -52,11 +52,10 @@ class GymProblem:
         one_round = {"rounds": 1} if self.pass_threshold is None else {}  # with no threshold, no round can fail
         return GYMNASIUM[algo] | whole_episodes | one_round | self.own_defaults
 
-    def prefer(self, preferences: Preferences) -> None:
-        if preferences != Preferences():
-            raise BadInput(
-                "The settings `haste` and `quiet` are for a rig: a Gymnasium environment has its own reward."
-            )
+    def configure(self, settings: CommonSettings) -> None:
+        for name in RIG_SETTINGS:
+            if getattr(settings, name) != getattr(CommonSettings, name):
+                raise BadInput(f"The setting `{name}` is for a rig, and {self.task} is a Gymnasium task.")
 
     def features(self) -> nn.Module:
         space = self.environment.observations

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from upright.sim.rig import Rig
 from upright.train.fused.accelerator import Accelerator
 from upright.train.policy import Network, Policy
-from upright.train.tasks.rig.reward import Preferences
+from upright.train.settings import CommonSettings
 from upright.train.tasks.task import Act, Task
 
 
@@ -40,8 +40,8 @@ class Problem(Protocol):
     def defaults(self, algo: str) -> dict[str, Any]:
         """The settings that depend on the problem. Those that the method does not have are ignored."""
 
-    def prefer(self, preferences: Preferences) -> None:
-        """Use these settings of the reward from now on, or raise BadInput if there is no such reward."""
+    def configure(self, settings: CommonSettings) -> None:
+        """Use those of the settings that change the task, or raise BadInput for one that it does not have."""
 
     def features(self) -> nn.Module:
         """A new module from `obs` to features. Its attribute `size` is their number."""

@@ -13,10 +13,11 @@ from upright.train.encoding import Cells, LastMove
 from upright.train.features import WindowFeatures
 from upright.train.problems.problem import Update, Verdict
 from upright.train.problems.recipes import PPO_ON_FLAWED_RIGS, RIG
+from upright.train.settings import CommonSettings
 from upright.train.tasks.evaluator import TEST_RIGS, evaluate_rig
 from upright.train.tasks.rig.feasibility import NARROW_MARGIN, margins, speed_limit
 from upright.train.tasks.rig.pendulum import TASKS, PendulumTask, Reward, levels_of, training_task
-from upright.train.tasks.rig.reward import Preferences
+from upright.train.tasks.rig.reward import Costs
 from upright.train.tasks.rig.scales import scales_of
 from upright.train.tasks.task import Act
 
@@ -39,7 +40,7 @@ class RigProblem:
         self.rig: Any = rig
         self.task = task
         self.reward = reward
-        self.preferences = Preferences()
+        self.costs, self.randomisation = Costs(), 1.0
         self.scales = scales_of(rig)
         self.levels = torch.tensor(levels_of(rig))
 
@@ -49,10 +50,11 @@ class RigProblem:
         discount = 1 - decision_rad / (LONG_HORIZON_RAD if patient else HORIZON_RAD)
         return {"discount": discount} | RIG.get(algo, {}) | (PPO_ON_FLAWED_RIGS if patient else {})
 
-    def prefer(self, preferences: Preferences) -> None:
-        if self.reward and preferences != Preferences():
-            raise BadInput("The settings `haste` and `quiet` change the built-in reward, which your own replaces.")
-        self.preferences = preferences
+    def configure(self, settings: CommonSettings) -> None:
+        costs = Costs(float(settings.effort_cost), float(settings.change_cost))
+        if self.reward and costs != Costs():
+            raise BadInput("`effort_cost` and `change_cost` are part of the built-in reward, which yours replaces.")
+        self.costs, self.randomisation = costs, settings.randomisation
 
     def features(self) -> WindowFeatures:
         return WindowFeatures(self.rig, self.scales.window)
@@ -61,8 +63,8 @@ class RigProblem:
         return Cells(LastMove(), self.make_task(TABLE_SAMPLE, np.random.default_rng(0)).obs, bins)
 
     def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> PendulumTask:
-        task = training_task(self.rig, self.task, size, rng, held=held, reward=self.reward)
-        task.constants = task.constants._replace(preferences=self.preferences)
+        task = training_task(self.rig, self.task, size, rng, held=held, reward=self.reward, spread=self.randomisation)
+        task.constants = task.constants._replace(costs=self.costs)
         return task
 
     def episodes(self, count: int, rng: np.random.Generator, copies: int = 1) -> PendulumTask:

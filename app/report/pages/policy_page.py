@@ -92,9 +92,8 @@ def _beside_classical(policy: "PolicyFile", rig: Rig) -> Html:
     own = performance_of(policy.act, rig, policy.task, policy.window)
     rows = performance_rows([vars(own), vars(classical_performance(rig, policy.task))])
     caption = "Medians in simulation. A knock is a sudden change of the balanced pole's angular velocity."
-    return card(
-        "Beside the classical controller", caption, table(("", "this policy", classical_name(policy.task)), rows)
-    )
+    header = ("", "this policy", classical_name(policy.task))
+    return card("Beside the classical controller", caption, table(header, rows))
 
 
 def _maps(policy: "PolicyFile") -> list[Html]:

@@ -13,7 +13,7 @@ from tests.runtime.fakes import change_at, changed, lockstep, moved, relabel, wr
 from upright import BadInput, Failed, load_policy, load_rig, measure_timing, read_log, run_policy, score_run
 from upright.firmware_bridge.protocol import Mode
 from upright.firmware_bridge.simulated.line import LinkFaults
-from upright.runtime.control import recorder
+from upright.runtime.control import setpoint
 from upright.runtime.host.ports import connect
 
 CART = load_rig("cart")
@@ -33,7 +33,7 @@ def idle(tmp_path):
 def test_it_swings_up_at_once_and_its_log_gives_the_same_scores(policy, tmp_path):
     result = run_policy(policy, link := lockstep(), seconds=12, log=tmp_path / "run.csv")
     assert (result.ok, result.ended, result.notices, result.score.seconds) == (True, "time", (), 12)
-    assert link.now() < 13.5
+    assert link.now() < 13.5 + 6  # the rest is for lowering the pole
     assert link.states[-1].mode == Mode.IDLE
     assert astuple(score_run(read_log(tmp_path / "run.csv"))) == pytest.approx(astuple(result.score), abs=1e-4)
 
@@ -117,10 +117,10 @@ def test_the_trim_centres_a_rig_that_leans(policy, monkeypatch):
         change_at(link := lockstep(), 1, angle_offset=math.radians(1.5), drive_bias=-0.1)
         result = run_policy(policy, link, seconds=60)
         assert result.ok
-        return abs(sum(state.position for state in link.states[-600:-100])), result.trim_deg
+        return abs(sum(state.position for state in link.states[2400:2900])), result.trim_deg
 
     trimmed, trim_deg = parked()
-    monkeypatch.setattr(recorder, "MAX_TRIM_RAD", 0.0)
+    monkeypatch.setattr(setpoint, "MAX_TRIM_RAD", 0.0)
     untrimmed, bounded_deg = parked()
     assert trimmed < untrimmed / 4
     assert (-3 <= trim_deg < -0.5, bounded_deg) == (True, 0)

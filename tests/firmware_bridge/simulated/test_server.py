@@ -129,6 +129,16 @@ def test_the_command_serves_two_hosts_in_turn_logs_the_truth_and_tidies_up(tmp_p
     assert truth.angle[0] == pytest.approx(math.pi)
 
 
+def test_knocks_reach_the_simulated_rig(monkeypatch, capsys):
+    setups = []
+    monkeypatch.setattr("upright.commands.simulation.serve", lambda rig, *_: setups.append(rig.setup))
+    assert main(["sim", "--rig", "cart", "--knock", "5:-1.5", "--knock", "8:2"]) == 0
+    assert setups[0].pushes == ((5, -1.5), (8, 2))
+    with contextlib.suppress(SystemExit):
+        main(["sim", "--rig", "cart", "--knock", "5"])
+    assert "as in 5:-1.5" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("kind", ["file", "link"])
 def test_the_users_own_file_or_link_is_not_replaced(tmp_path, capsys, monkeypatch, kind):
     monkeypatch.setattr(signal, "signal", lambda *_: None)

@@ -7,7 +7,7 @@ import pytest
 
 from upright.sim.equations import PlantState
 from upright.sim.rig_file import load_rig
-from upright.train.tasks.rig.reward import reward
+from upright.train.tasks.rig.reward import Costs, reward
 
 MANUAL = Path(__file__).parents[3] / "docs" / "training.md"
 
@@ -23,6 +23,8 @@ def test_the_manuals_formula_is_the_reward():
         x, v, angle, w, change, excess = (size * rng.uniform(-1, 1, 6)).tolist()
         change, excess, flawed = abs(change), max(excess, 0), rng.random() < 0.5
         names = {"x": x, "v": v, "θ": angle, "w": w, "change": change, "excess": excess, "flawed": flawed}
+        costs, names["u"] = Costs(*rng.uniform(0, 5, 2)), rng.uniform(-1, 1)
+        names |= costs._asdict()
         exec(code, {"cos": math.cos, "sqrt": math.sqrt, "clip": np.clip}, names)
-        state = PlantState(x * reach, v * omega / model.pole_coupling, angle, w * omega, 0.0)
-        assert reward(model, state, reach, flawed, change, excess) == pytest.approx(names["reward"])
+        state = PlantState(x * reach, v * omega / model.pole_coupling, angle, w * omega, names["u"])
+        assert reward(model, state, reach, flawed, change, excess, costs) == pytest.approx(names["reward"])

@@ -14,7 +14,7 @@ from upright.sim.history import recent_sums, remember, value_ago
 from upright.sim.sensors import sensed_angle
 from upright.sim.tick import ANGLE_COLUMN, POSITION_COLUMN, ROW, count, push_window, start_window
 from upright.sim.vibration import vibrate
-from upright.train.tasks.rig.reward import Preferences, reward
+from upright.train.tasks.rig.reward import Costs, reward
 
 LANES = 32  # a multiple of every vector width, and few enough that a block stays in the processor's first cache
 MEASURED_FIELDS = ("measured_position", "measured_angle", "command")  # as the board reports them
@@ -91,7 +91,7 @@ class BatchConstants(NamedTuple):
     vibrates: bool
     reach: float
     is_flawed: bool
-    preferences: Preferences
+    costs: Costs
     lowest_cos: float  # an episode ends when the pole falls past this
     highest_energy: float  # or spins with more than this
 
@@ -229,7 +229,7 @@ def score_step(block: Any, constants: BatchConstants) -> None:
         state = PlantState(*gather(block, lane, STATE, BLANK_STATE))
         change, excess = block[CHANGE * LANES + lane], block[EXCESS * LANES + lane]
         block[REWARD * LANES + lane] = reward(
-            model, state, constants.reach, constants.is_flawed, change, excess, constants.preferences
+            model, state, constants.reach, constants.is_flawed, change, excess, constants.costs
         )
         _, cos = sin_cos(state.angle)
         energy = pole_energy(model.pole_gravity, cos, state.spin)

@@ -15,7 +15,7 @@ from upright.sim.sensors import SENSOR_KEYS
 from upright.sim.tick import ROW
 from upright.train.tasks.rig import kernels
 from upright.train.tasks.rig.kernels import FIELDS, LANES, BatchConstants, History
-from upright.train.tasks.rig.reward import Preferences
+from upright.train.tasks.rig.reward import Costs
 from upright.train.tasks.rig.scales import scales_of
 from upright.train.tasks.rig.starts import training_starts
 from upright.train.tasks.task import Step
@@ -128,7 +128,7 @@ def _batch_constants(rig: Rig, task: str, starts: Array, repeat: int) -> BatchCo
         vibrates=bool(np.any(starts[:, FIELDS.index("vibration_gain")])),
         reach=scales_of(rig).reach,
         is_flawed=scales_of(rig).is_flawed,
-        preferences=Preferences(),
+        costs=Costs(),
         lowest_cos=math.cos(FALLEN_RAD) if task == "balance" else -math.inf,
         highest_energy=MAX_ENERGY,
     )
@@ -151,10 +151,17 @@ def _histories(largest: Model, limits: Limits) -> dict[str, History]:
 
 
 def training_task(
-    rig: Rig, task: str, size: int, rng: np.random.Generator, *, held: bool = True, reward: Reward | None = None
+    rig: Rig,
+    task: str,
+    size: int,
+    rng: np.random.Generator,
+    *,
+    held: bool = True,
+    reward: Reward | None = None,
+    spread: float = 1.0,
 ) -> PendulumTask:
     """The episodes of training. With `held`, a step lasts for the rig's action repeat, and else for one tick."""
     scales = scales_of(rig)
-    starts = training_starts(rig, task, max(STARTS_PER_RIG * size, MIN_TRAINING_STARTS), rng)
+    starts = training_starts(rig, task, max(STARTS_PER_RIG * size, MIN_TRAINING_STARTS), rng, spread)
     repeat = scales.repeat if held else 1
     return PendulumTask(rig, task, size, starts, window=scales.window, repeat=repeat, reward=reward)

@@ -41,8 +41,8 @@ FLAW_SPREADS = {
     "vibration_damping": (0.6, 0.0),
     "vibration_gain": (LOOSE_FLOOR, 0.0),
 }
-# At the top, an error in a magnet's terms is an offset, which ANGLE_OFFSET_RAD and the run's trim already allow for.
-MOST_MAGNET_SPREAD_RAD = math.radians(0.25)
+# At the top, an error in one of these is an offset, which ANGLE_OFFSET_RAD and the run's trim already allow for.
+MOST_SPREADS = dict.fromkeys(MAGNET_KEYS, math.radians(0.25)) | {"angle_gap": math.radians(1.5)}
 
 # Half of the training rigs crowd towards the edges of the spreads, since a policy fails there first.
 EDGE_WIDENING = 1.15  # so that the edges of the acceptance test lie inside what was trained on
@@ -76,7 +76,7 @@ def spreads(rig: Rig) -> Model:
         if (value := getattr(model, key)) == FLAWLESS[key]:
             return 0.0
         stated = STANDARD_ERRORS * rig.uncertainty.get(key, 0.0)
-        return max(min(stated, MOST_MAGNET_SPREAD_RAD) if key in MAGNET_KEYS else stated, floor * abs(value), least)
+        return max(min(stated, MOST_SPREADS.get(key, math.inf)), floor * abs(value), least)
 
     return Model(
         drive_gain=dc_spread("drive_gain", DRIVE_FLOOR),
@@ -98,8 +98,10 @@ def spreads(rig: Rig) -> Model:
     )
 
 
-def draw_models(rig: Rig, count: int, rng: np.random.Generator, *, training: bool = False) -> Array:
-    """Coefficients as [field of Model, rig]. They are uniform over the rig's spreads, unless for `training`."""
+def draw_models(
+    rig: Rig, count: int, rng: np.random.Generator, *, training: bool = False, spread: float = 1.0
+) -> Array:
+    """Coefficients as [field of Model, rig]. They are uniform over `spread` times the spreads, unless `training`."""
     nominal, row = rig.model(), Model._fields.index
     draws = rng.uniform(-1, 1, (len(Model._fields), count))
     if training:
@@ -108,7 +110,7 @@ def draw_models(rig: Rig, count: int, rng: np.random.Generator, *, training: boo
         usual_draws[row("angle_offset")] *= USUAL_OFFSET_SHARE
     if rig.kind == "cart":  # ρ = ω²/g, so the two vary together
         draws[row("pole_coupling")] = draws[row("pole_gravity")]
-    models = np.array(nominal)[:, None] + np.array(spreads(rig))[:, None] * draws
+    models = np.array(nominal)[:, None] + spread * np.array(spreads(rig))[:, None] * draws
     # The spread of κ is that of κρ, so the change of ρ is taken out of it.
     models[row("drive_recoil")] *= nominal.pole_coupling / models[row("pole_coupling")].clip(min=1e-9)
     _keep_physical(models, nominal)

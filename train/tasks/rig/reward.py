@@ -39,16 +39,16 @@ GUARD_FIXED_COST = 6
 GUARD_EXCESS_WEIGHT = 16  # and a cost that grows with it, which shows the policy the way back
 
 
-class Preferences(NamedTuple):
+class Costs(NamedTuple):
     """The settings that trade a quick swing-up against a quiet motor."""
 
-    haste: float = 0.0  # what is earned, on top of UPRIGHT_WEIGHT, for a pole that is up
-    quiet: float = 1.0  # a factor on the cost of changing the command
+    effort_cost: float = 0.0  # of a full command
+    change_cost: float = 1.0  # a factor on the cost of changing the command
 
 
 @inlined
 def reward(
-    model: Model, state: PlantState, reach: float, is_flawed: bool, change: float, excess: float, wishes: Preferences
+    model: Model, state: PlantState, reach: float, is_flawed: bool, change: float, excess: float, costs: Costs
 ) -> float:
     """`change` is how far the command moved in this step, and `excess` how much of it a tighter guard would cut."""
     _, cos = sin_cos(state.angle)
@@ -69,9 +69,9 @@ def reward(
 
     position_cost = POSITION_WEIGHT * (1 + upright) * off_centre
     drift_penalty = position_cost + SPEED_WEIGHT * upright * speed
-    change_cost = (CHANGE_WEIGHT + UPRIGHT_CHANGE_WEIGHT * upright) * change
-    change_penalty = wishes.quiet * (change_cost + UPRIGHT_CHANGE_SQUARED_WEIGHT * (upright * change) ** 2)
+    linear_cost = (CHANGE_WEIGHT + UPRIGHT_CHANGE_WEIGHT * upright) * change
+    change_penalty = costs.change_cost * (linear_cost + UPRIGHT_CHANGE_SQUARED_WEIGHT * (upright * change) ** 2)
     guard_penalty = GUARD_FIXED_COST * (excess > 0) + GUARD_EXCESS_WEIGHT * excess
 
-    earned = energy_term + (UPRIGHT_WEIGHT + wishes.haste) * upright + STILL_WEIGHT * still
-    return earned - drift_penalty - change_penalty - guard_penalty
+    earned = energy_term + UPRIGHT_WEIGHT * upright + STILL_WEIGHT * still
+    return earned - drift_penalty - change_penalty - guard_penalty - costs.effort_cost * state.drive**2

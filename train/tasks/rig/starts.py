@@ -56,7 +56,7 @@ def trial_starts(rig: Rig, task: str, models: Array, rng: np.random.Generator, t
     return starts_from(models, position=TRIAL_POSITION * scales.reach * position, angle=angle, time_limit=ticks)
 
 
-def training_starts(rig: Rig, task: str, count: int, rng: np.random.Generator) -> Array:
+def training_starts(rig: Rig, task: str, count: int, rng: np.random.Generator, spread: float = 1.0) -> Array:
     """Starts near the top, hanging and anywhere, on randomised rigs. The balance task has only the first kind."""
     scales, swing_up = scales_of(rig), task == "swing-up"
     position, speed, lean, spin, push, half_turns = rng.uniform(-1, 1, (6, count))
@@ -74,7 +74,7 @@ def training_starts(rig: Rig, task: str, count: int, rng: np.random.Generator) -
     mean_steps = EPISODE_RAD / (scales.omega * scales.repeat * rig.period_s)
     steps = mean_steps * rng.uniform(*EPISODE_LENGTHS, count)
     return starts_from(
-        draw_models(rig, count, rng, training=True),
+        draw_models(rig, count, rng, training=True, spread=spread),
         position=scales.reach * position * position_range,
         speed=min(scales.top_speed, scales.speed) * speed * speed_range,
         angle=angle,

@@ -1,0 +1,108 @@
+"""Moving a balanced pole, and putting it down, through the real loop."""
+
+import io
+import math
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.runtime.fakes import change_at, lockstep, moved
+from upright import BadInput, load_policy, read_log, run_policy
+from upright.cli import main
+from upright.cli.views.run_view import LiveView, picture
+from upright.cli.views.screen import KEY
+from upright.firmware_bridge.protocol import Mode
+from upright.runtime.control.setpoint import farthest_setpoint
+from upright.runtime.control.status import Status
+from upright.sim.equations import wrap
+
+RELEASED = Path(__file__).parents[2] / "released" / "files" / "policy.onnx"
+
+
+@pytest.fixture(scope="module")
+def stored():
+    return load_policy(RELEASED)
+
+
+def mean_position(log, start_s, end_s):
+    return log.position[(log.time > start_s) & (log.time < end_s)].mean()
+
+
+@pytest.mark.parametrize("share", [-0.5, 0.2, 0.5])
+def test_a_stored_policy_settles_at_the_setpoint_despite_a_wrong_zero(stored, tmp_path, share):
+    change_at(link := lockstep(stored.rig), 1, angle_offset=math.radians(0.5))
+    travel = stored.rig.travel
+    assert run_policy(stored, link, seconds=30, setpoint=share * travel, log=tmp_path / "run.csv").ok
+    log = read_log(tmp_path / "run.csv")
+    assert np.abs(log.position[log.time > 22] - share * travel).max() < 0.02 * travel
+
+
+def test_it_follows_a_function_of_time_and_swings_up_again_after_a_knock(stored, tmp_path):
+    link, half = lockstep(stored.rig, pushes=((16, 6.0),)), stored.rig.travel / 2
+    result = run_policy(stored, link, seconds=45, setpoint=lambda t: half if t < 30 else -half, log=tmp_path / "r.csv")
+    log = read_log(tmp_path / "r.csv")
+    assert (result.ok, result.falls, link.rig.plant.touched_end_stop) == (True, 1, False)
+    assert [mean_position(log, 12, 16), mean_position(log, 39, 45)] == pytest.approx([half, -half], abs=0.04 * half)
+
+
+def test_a_function_cannot_take_the_rig_past_the_guard(stored):
+    result = run_policy(stored, link := lockstep(stored.rig), seconds=20, setpoint=lambda _: 100.0)
+    assert result.ok
+    assert result.score.farthest < 0.95 * stored.rig.travel
+    assert not link.rig.plant.touched_end_stop
+
+
+@pytest.mark.parametrize("setpoint", [5.0, math.nan, "0.1"])
+def test_a_bad_setpoint_moves_nothing(stored, setpoint):
+    with pytest.raises(BadInput, match="setpoint"):
+        run_policy(stored, link := lockstep(stored.rig), seconds=1, setpoint=setpoint)
+    assert not moved(link)
+
+
+def test_the_command_refuses_a_setpoint_past_the_travel(capsys):
+    assert main(["run", str(RELEASED), "--port", "sim", "--setpoint", "-5"]) == 2
+    assert "no room to balance" in capsys.readouterr().err
+
+
+def test_a_function_that_fails_leaves_the_drive_off(stored):
+    with pytest.raises(BadInput, match="finite number"):
+        run_policy(stored, link := lockstep(stored.rig), seconds=9, setpoint=lambda t: 0.0 if t < 5 else math.inf)
+    assert link.states[-1].mode == Mode.IDLE
+
+
+def test_the_arrow_keys_move_the_setpoint_within_its_limits(stored):
+    rig, view = stored.rig, LiveView(io.StringIO())
+    status = Status(rig, "balancing", True, 0.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0)
+    view.show(status)
+    assert view.setpoint(0) is None
+    for keys, expected in (
+        ("\x1b[C\x1bOC\x1b[A\xe0M\x1b[D", 0.1 * rig.travel),
+        ("\xe0K" * 99, -farthest_setpoint(rig)),
+    ):
+        for key in KEY.findall(keys):
+            view._press(key)
+        assert view.setpoint(0) == pytest.approx(expected)
+    assert not view.stop.is_set()
+    assert picture(Status(**vars(status) | {"setpoint": rig.travel / 2}))[6].index("^") == 40
+
+
+def test_a_run_that_ends_by_time_puts_the_pole_down_after_its_log(stored, tmp_path):
+    result = run_policy(stored, link := lockstep(stored.rig), seconds=8, log=tmp_path / "run.csv")
+    log, ended_s, swing = read_log(tmp_path / "run.csv"), link.now(), []
+    link.rig.on_tick = lambda _: swing.append(abs(wrap(link.rig.plant.state.angle - math.pi)))
+    link.sleep(3)
+    assert (result.ok, log.time[-1]) == (True, 8)
+    assert abs(wrap(log.angle[-1])) < 0.05
+    assert ended_s < 8 + 7
+    assert max(swing) < math.radians(10)
+
+
+@pytest.mark.parametrize("stop_s", [7.0, 9.5])
+def test_a_stop_brakes_at_once_even_while_the_pole_is_being_lowered(stored, stop_s):
+    link, stop = lockstep(stored.rig), threading.Event()
+    link.at(stop_s, stop.set)
+    run_policy(stored, link, seconds=8, stop=stop)
+    assert stop_s < link.now() < stop_s + 1
+    assert link.states[-1].mode == Mode.IDLE
