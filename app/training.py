@@ -310,7 +310,7 @@ def _train_until_passed(
         before, now = (1 - verdict.score.success for verdict in verdicts[-2:])
         return for_trial or (now > 1 - NEARLY_PASSED and now > PROGRESS * before)
 
-    for _ in trainer.candidates(report, is_enough):
+    for _ in trainer.candidates(report, is_enough, fine_tunes=not is_hurried):
         report(Progress("checking", 1.0, *trainer.record.curve[-1]))
         data, verdict = export_checked(trainer, problem.action)
         if trainer.accepts(verdict):

@@ -1,7 +1,8 @@
-import functools
+import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import upright
 
@@ -9,12 +10,15 @@ import upright
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """`trained("cart")` or `trained("rotary", "balance")`: the path of a policy, trained once by the default recipe."""
-    folder = tmp_path_factory.mktemp("policies")
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share their policies
+        folder = folder.parent
 
-    @functools.cache
     def train(rig="cart", task="swing-up"):
         path = folder / f"{rig}-{task}.onnx"
-        upright.train_policy(rig=rig, task=task, output=path)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                upright.train_policy(rig=rig, task=task, output=path)
         return path
 
     return train

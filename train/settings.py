@@ -26,9 +26,7 @@ class CommonSettings:
     temperature: float = setting(1.0, "the softmax temperature, which divides the logits", *TEMPERATURE_RANGE)
     bins: int = setting(0, "a table's bins for each continuous value; 0 picks as many as make 256 cells", 0, 4096)
     first_logit: float = setting(0.0, "the initial logit of the first action; the others start at 0", -20, 20)
-    effort_cost: float = setting(
-        0.0, "on a rig, the cost of a full command; 5 swings up more gently", 0, 100
-    )
+    effort_cost: float = setting(0.0, "on a rig, the cost of a full command; 5 swings up more gently", 0, 100)
     change_cost: float = setting(1.0, "on a rig, a factor on the cost of changing the command; 30 is quieter", 0, 1000)
     randomisation: float = setting(1.0, "on a rig, a factor on how far the rigs of training vary", 0, 2)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,7 @@ from upright.train.tasks.task import Act
 POLICIES = ("mlp", "linear", "tabular")
 MAX_UPDATE_BYTES = 4e9  # the memory that one update may use, so that a mistyped setting cannot freeze a laptop
 ROUND_GROWTH = 1.5  # each round is this many times as long as the one before, since a harder task needs more steps
+FINE_TUNING_SHARE, FINE_TUNING_SPREAD = 0.375, 1.2  # of the first round's steps, and of the randomisation
 # Adam moves each weight by about the learning rate. A logit of a one-layer policy is a sum of few weights, so it needs
 # this many times an mlp's rate to move as fast.
 ONE_LAYER_RATE_FACTOR = 5
@@ -170,12 +171,16 @@ class Trainer:
         has_tried_long = self.record.round >= self.problem.rounds_before_narrow_pass
         return verdict.clear_pass or (verdict.narrow_pass and round_is_over and has_tried_long)
 
-    def train(self, steps: int, report: Callable[[Progress], None]) -> Iterator[None]:
-        """Run the current round until it has taken `steps`. Yields whenever a screening is due, and at the end."""
+    def train(self, steps: int, report: Callable[[Progress], None], start: int | None = None) -> Iterator[None]:
+        """Run the current round until it has taken `steps`. Yields whenever a screening is due, and at the end.
+
+        `start` is the count of steps at which the round is taken to have begun, if not at the record's.
+        """
         record, run = self.record, self.run
+        first = record.round_start if start is None else start
 
         def share_remaining() -> float:
-            return max(1 - (record.steps - record.round_start) / steps, 0)
+            return max(1 - (record.steps - first) / steps, 0)
 
         run.remaining = share_remaining()
         with closing(self.method.search(run, self.settings)) as updates:
@@ -197,7 +202,10 @@ class Trainer:
             raise Failed("Training diverged: lower the learning rate, or check that the reward is finite.")
 
     def candidates(
-        self, report: Callable[[Progress], None], is_enough: Callable[[list[Verdict]], bool] = lambda _: False
+        self,
+        report: Callable[[Progress], None],
+        is_enough: Callable[[list[Verdict]], bool] = lambda _: False,
+        fine_tunes: bool = True,
     ) -> Iterator[None]:
         """Train until the rounds are used up. Yields each time that the policy passes a screening.
 
@@ -206,10 +214,9 @@ class Trainer:
         record, verdicts = self.record, []
         while record.round < self.settings.rounds:
             round_steps = round(self.settings.round_steps * ROUND_GROWTH**record.round)
-            for _ in self.train(round_steps, report):
-                screening = self.judge(act_of(self.run.policy, self.problem.action), thorough=False)
-                if self.accepts(screening):
-                    yield
+            yield from self._screened(self.train(round_steps, report))
+            if fine_tunes and self.verdict and self.verdict.near_miss and record.algo == "ppo":
+                yield from self._screened(self._fine_tune(report))
             record.round += 1
             record.round_start = record.steps
             assert self.verdict
@@ -218,3 +225,17 @@ class Trainer:
                 return
             if self.verdict.hopeless and record.round < self.settings.rounds:
                 self.run = self._new_run(self.run.rng)
+
+    def _screened(self, training: Iterator[None]) -> Iterator[None]:
+        for _ in training:
+            if self.accepts(self.judge(act_of(self.run.policy, self.problem.action), thorough=False)):
+                yield
+
+    def _fine_tune(self, report: Callable[[Progress], None]) -> Iterator[None]:
+        """Repeat the end of the first round's schedule, on rigs that vary more. That is where a near miss fails."""
+        steps = self.settings.round_steps
+        self.problem.configure(replace(self.settings, randomisation=FINE_TUNING_SPREAD * self.settings.randomisation))
+        try:
+            yield from self.train(steps, report, start=self.record.steps - round((1 - FINE_TUNING_SHARE) * steps))
+        finally:
+            self.problem.configure(self.settings)

@@ -102,6 +102,7 @@ def _is_runnable(config: Config, info: Info) -> bool:
         and config.may_have_gap <= 1
         and config.max_command > 0
         and 0 <= config.coasting <= 1
+        and config.dead_band <= 1
         and 0 <= config.delay_ticks <= MOST_DELAY_TICKS
         and abs(config.skew_ticks) <= MOST_DELAY_TICKS
     )

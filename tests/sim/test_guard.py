@@ -22,7 +22,7 @@ HARD = {
 
 @pytest.mark.parametrize("rig", [*PRESETS, *HARD.values()], ids=[*PRESETS, *HARD])
 def test_no_commands_reach_an_end_stop_on_any_randomised_rig_and_little_travel_is_given_away(rig):
-    assert 0.85 < farthest_in_model(load_rig(rig), copies=256, seconds=6) < 0.99
+    assert 0.85 < farthest_in_model(load_rig(rig), copies=512, seconds=6) < 0.99
 
 
 @pytest.mark.parametrize("index", [0, 1, 17, 25, 48])

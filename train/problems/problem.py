@@ -28,6 +28,7 @@ class Verdict(NamedTuple):
     score: Any  # a dataclass with the field `passed`
     summary: str  # a clause for messages
     narrow_pass: bool = False  # above the threshold by less, which is accepted at the end of a round
+    near_miss: bool = False  # so close to a pass that a little fine-tuning may give one
 
 
 class Problem(Protocol):

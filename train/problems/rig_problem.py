@@ -26,6 +26,7 @@ LONG_HORIZON_RAD = 25  # on a rig with noise, delay or a sticky bearing, where a
 HOPELESS = 0.85  # the share of rigs not held, beyond which a new start is better than going on
 CLEAR_PASS = 0.997  # if the true success rate were only 99%, 1000 rigs would show this about once in 100 tests
 NARROW_PASS = 0.993  # enough once two rounds have failed to give that
+NEAR_MISS = 0.96
 SCREENING_RIGS, SCREENING_HOLD_S = 512, 4.0  # a screening costs a small part of the acceptance test
 TABLE_SAMPLE = 1024  # start states, from which a table's bins are scaled
 VERY_HEAVY_POLE = 0.6  # κρ, the pole's share of the inertia that the drive moves
@@ -83,7 +84,8 @@ class RigProblem:
         rigs, hold_s = (TEST_RIGS, HOLD_S) if thorough else (SCREENING_RIGS, SCREENING_HOLD_S)
         score = evaluate_rig(act, self.rig, self.task, self.scales.window, rigs=rigs, hold_s=hold_s, seed=seed)
         hopeless = score.not_held > HOPELESS * rigs
-        return Verdict(score.success >= CLEAR_PASS, hopeless, score, score.summary(), score.success >= NARROW_PASS)
+        clear, narrow, near = (score.success >= share for share in (CLEAR_PASS, NARROW_PASS, NEAR_MISS))
+        return Verdict(clear, hopeless, score, score.summary(), narrow, near)
 
     def possible_causes(self, verdict: Verdict) -> list[str]:
         rig, model, guarded = self.rig, self.rig.model(), verdict.score.guarded

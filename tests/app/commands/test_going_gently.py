@@ -58,14 +58,16 @@ def test_a_rig_without_a_limit_is_stored_as_in_the_first_release():
     assert "max_command" not in rig_to_table(load_rig("cart"))
 
 
-def test_the_effort_cost_gives_a_slower_and_gentler_swing_up(tmp_path):
-    def swing_up(**settings):
-        policy = upright.train_policy("rotary", tmp_path / "p.onnx", steps=2_000_000, settings=settings).policy
-        log = tmp_path / f"{len(settings)}.csv"
-        score = upright.run_policy(policy, lockstep("rotary"), seconds=8, log=log).score
+def test_the_effort_cost_gives_a_slower_and_gentler_swing_up(trained, tmp_path):
+    def swing_up(policy):
+        log = tmp_path / f"{policy.stem}.csv"
+        score = upright.run_policy(policy, lockstep("stepper-rotary"), seconds=8, log=log).score
         return score.swing_up_s, np.mean(upright.read_log(log).command ** 2)
 
-    (usual_s, usual_effort), (gentle_s, gentle_effort) = swing_up(), swing_up(effort_cost=10)
+    gentle = upright.train_policy(
+        "stepper-rotary", tmp_path / "gentle.onnx", steps=2_500_000, settings={"effort_cost": 5}
+    )
+    (usual_s, usual_effort), (gentle_s, gentle_effort) = swing_up(trained("stepper-rotary")), swing_up(gentle.policy)
     assert gentle_s > usual_s
     assert gentle_effort < 0.8 * usual_effort
 

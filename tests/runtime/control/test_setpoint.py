@@ -40,8 +40,14 @@ def test_a_stored_policy_settles_at_the_setpoint_despite_a_wrong_zero(stored, tm
 
 
 def test_it_follows_a_function_of_time_and_swings_up_again_after_a_knock(stored, tmp_path):
-    link, half = lockstep(stored.rig, pushes=((16, 6.0),)), stored.rig.travel / 2
-    result = run_policy(stored, link, seconds=45, setpoint=lambda t: half if t < 30 else -half, log=tmp_path / "r.csv")
+    link, half = lockstep(stored.rig), stored.rig.travel / 2
+
+    def setpoint(seconds):
+        if seconds == 16:
+            link.rig.plant.push(6.0)
+        return half if seconds < 30 else -half
+
+    result = run_policy(stored, link, seconds=45, setpoint=setpoint, log=tmp_path / "r.csv")
     log = read_log(tmp_path / "r.csv")
     assert (result.ok, result.falls, link.rig.plant.touched_end_stop) == (True, 1, False)
     assert [mean_position(log, 12, 16), mean_position(log, 39, 45)] == pytest.approx([half, -half], abs=0.04 * half)
@@ -89,20 +95,28 @@ def test_the_arrow_keys_move_the_setpoint_within_its_limits(stored):
 
 
 def test_a_run_that_ends_by_time_puts_the_pole_down_after_its_log(stored, tmp_path):
-    result = run_policy(stored, link := lockstep(stored.rig), seconds=8, log=tmp_path / "run.csv")
-    log, ended_s, swing = read_log(tmp_path / "run.csv"), link.now(), []
+    link, ticks_s = lockstep(stored.rig), []
+    result = run_policy(
+        stored, link, seconds=8, setpoint=lambda _: ticks_s.append(link.now()), log=tmp_path / "run.csv"
+    )
+    log, lowering_s, swing = read_log(tmp_path / "run.csv"), link.now() - ticks_s[-1], []
     link.rig.on_tick = lambda _: swing.append(abs(wrap(link.rig.plant.state.angle - math.pi)))
     link.sleep(3)
     assert (result.ok, log.time[-1]) == (True, 8)
     assert abs(wrap(log.angle[-1])) < 0.05
-    assert ended_s < 8 + 7
+    assert lowering_s < 6
     assert max(swing) < math.radians(10)
 
 
-@pytest.mark.parametrize("stop_s", [7.0, 9.5])
+@pytest.mark.parametrize("stop_s", [7.0, 9.0])
 def test_a_stop_brakes_at_once_even_while_the_pole_is_being_lowered(stored, stop_s):
-    link, stop = lockstep(stored.rig), threading.Event()
-    link.at(stop_s, stop.set)
-    run_policy(stored, link, seconds=8, stop=stop)
-    assert stop_s < link.now() < stop_s + 1
+    link, stop, began_s = lockstep(stored.rig), threading.Event(), []
+
+    def plan_the_stop(seconds):
+        if not seconds:
+            began_s.append(link.now())
+            link.at(link.now() + stop_s, stop.set)
+
+    run_policy(stored, link, seconds=8, setpoint=plan_the_stop, stop=stop)
+    assert stop_s < link.now() - began_s[0] < stop_s + 1
     assert link.states[-1].mode == Mode.IDLE
