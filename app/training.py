@@ -2,15 +2,15 @@
 
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from copy import deepcopy
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from upright.export.classical_policy import export_classical
 from upright.export.trained_policy import export_checked
+from upright.export.until_passed import HURRIED, is_in_a_hurry, train_until_passed
 from upright.files.errors import BadInput, Failed
 from upright.files.kinds import CHECKPOINT
 from upright.files.outputs import claim, holds, naming_kept
@@ -22,28 +22,14 @@ from upright.sim.rig_file import RigLike, load_rig
 from upright.sim.scores import is_worth_a_trial
 from upright.train.checkpoint import checkpoint_bytes, load_checkpoint, read_checkpoint
 from upright.train.classical.design import LqrDesign
-from upright.train.classical.tuning import tuned
 from upright.train.experiments import find_cause
 from upright.train.methods import LQR, load_method
-from upright.train.problems.problem import Problem, Run, Verdict
+from upright.train.problems.problem import Problem, Verdict
 from upright.train.problems.rig_problem import RigProblem
 from upright.train.tasks.rig.feasibility import check_feasible
 from upright.train.tasks.rig.pendulum import Reward
 from upright.train.tasks.task import harmless_id
 from upright.train.trainer import Progress, Record, Trainer, new_record, repeatable
-
-TRAIN_LONGER = "training may need longer, or another start: raise `round_steps` with --set, or give another --seed"
-# With the default settings, a rig's training goes on after this many rounds only while it is getting somewhere.
-LEAST_ROUNDS = 2
-NEARLY_PASSED = 0.9  # it is, if it succeeds on this share of the rigs,
-PROGRESS = 2 / 3  # or if the last round left at most this share of the failures
-# A flawed rig's own trial says more than the last 1% in simulation. So its rounds are shorter, and its training ends as
-# soon as the pole is held on nearly all of the rigs.
-HURRIED, NEARLY_ALL = {"round_steps": 4_000_000}, 0.95
-# If it holds fewer than half, the rigs vary too much for one policy. Training then keeps nearer to the fit itself.
-FEW, NARROWED = 0.5, {"randomisation": 0.5}
-TUNING_EFFORTS = (1, 4)  # a classical controller that misses its screening is tuned again, on this many times the rigs
-SAME_SHARE = 0.02  # for a trial, a later round is preferred unless it holds the pole on this share fewer of the rigs
 
 
 @dataclass(frozen=True)
@@ -100,7 +86,7 @@ def train_policy(
 
     An interrupted or failed training leaves an unfinished checkpoint. The same call with `resume` goes on from it.
     `start_from` names a checkpoint whose weights to start with, as after a new fit of the same rig. With `for_trial`, a
-    rig's policy that has missed the pass threshold for two rounds is written too, for `auto` to try on the rig.
+    rig's policy that misses the pass threshold is written too, for `auto` to try on the rig.
     With `algo="lqr"`, the file holds the classical controller: an LQR, with energy pumping for the swing-up.
     `on_message` is given each of the result's `notes` as soon as it is known.
     """
@@ -114,8 +100,8 @@ def train_policy(
         if given := [name for name, value in (learning | {"a reward": reward}).items() if value]:
             raise BadInput(f"The LQR is designed and not learned, so it does not take {' or '.join(given)}.")
         return _write_classical(problem, output, seed, for_trial)
-    is_hurried = for_trial and isinstance(problem, RigProblem) and problem.scales.is_flawed
-    record = new_record(problem, algo, policy, seed, {**(HURRIED if is_hurried else {}), **(settings or {})})
+    shorter_rounds = HURRIED if is_in_a_hurry(problem, for_trial) else {}
+    record = new_record(problem, algo, policy, seed, {**shorter_rounds, **(settings or {})})
     record.target = target
     if steps is not None and steps < 1:
         raise BadInput(f"The number of steps must be positive, not {steps}.")
@@ -132,7 +118,7 @@ def train_policy(
         try:
             with _ending_as_ctrl_c():
                 if steps is None:
-                    data, verdict = _train_until_passed(trainer, report, for_trial, is_hurried)
+                    data, verdict = train_until_passed(trainer, report, for_trial)
                 else:
                     data, verdict = train_for(trainer, steps, report)
             kept = write_pair(data, checkpoint_bytes(trainer))
@@ -228,11 +214,7 @@ def _write_classical(problem: Problem, output: Path, seed: int, for_trial: bool)
         raise BadInput(f"A seed cannot be negative, as {seed} is.")
     with claim_policy(output) as write_pair, repeatable(0):
         check_feasible(problem.rig, problem.task)
-        for effort in TUNING_EFFORTS:
-            controller = tuned(problem.rig, problem.task, effort)
-            if problem.judge(controller, seed, thorough=False).clear_pass:
-                break
-        data, verdict = export_classical(controller, problem, seed)
+        data, verdict, design = export_classical(problem, seed)
         if not (verdict.score.passed or (for_trial and is_worth_a_trial(asdict(verdict.score)))):
             raise Failed(
                 f"Not written: the classical controller {verdict.summary}, which is below the pass threshold. A fit "
@@ -241,7 +223,7 @@ def _write_classical(problem: Problem, output: Path, seed: int, for_trial: bool)
             )
         kept = write_pair(data, None)
     score, seconds = verdict.score, time.perf_counter() - started
-    return Trained(output, None, score.passed, verdict.summary, score, 0, seconds, kept, [], controller.design)
+    return Trained(output, None, score.passed, verdict.summary, score, 0, seconds, kept, [], design)
 
 
 def _ending_as_ctrl_c() -> AbstractContextManager[None]:
@@ -284,63 +266,6 @@ def _fixed_choices(record: Record) -> tuple[Any, ...]:
     """What a resumed training cannot change."""
     settings = record.settings
     return record.algo, record.policy, record.seed, tuple(settings["hidden"]), settings["bins"], settings["temperature"]
-
-
-def _train_until_passed(
-    trainer: Trainer, report: Callable[[Progress], None], for_trial: bool, is_hurried: bool
-) -> tuple[bytes, Verdict]:
-    problem = trainer.problem
-    has_own_reward = isinstance(problem, RigProblem) and problem.reward
-    is_default = bool(problem.rig) and not has_own_reward and not any(_causes_in_the_method(trainer, is_hurried))
-    best: tuple[float, bool, Run] | None = None  # the share of rigs held, whether that passed, and the networks
-
-    def is_enough(verdicts: list[Verdict]) -> bool:
-        nonlocal best
-        if for_trial:
-            held = 1 - verdicts[-1].score.not_held / verdicts[-1].score.rigs
-            if best is None or held > best[0] - SAME_SHARE:
-                copy = replace(trainer.run, policy=deepcopy(trainer.run.policy), critic=deepcopy(trainer.run.critic))
-                best = held, verdicts[-1].score.passed, copy
-            if is_hurried:
-                if held < FEW and trainer.settings.randomisation == 1:
-                    trainer.configure(trainer.record.settings | NARROWED)
-                return held >= NEARLY_ALL or len(verdicts) > LEAST_ROUNDS
-        if len(verdicts) < LEAST_ROUNDS or not (is_default or for_trial):
-            return False
-        before, now = (1 - verdict.score.success for verdict in verdicts[-2:])
-        return for_trial or (now > 1 - NEARLY_PASSED and now > PROGRESS * before)
-
-    for _ in trainer.candidates(report, is_enough, fine_tunes=not is_hurried):
-        report(Progress("checking", 1.0, *trainer.record.curve[-1]))
-        data, verdict = export_checked(trainer, problem.action)
-        if trainer.accepts(verdict):
-            return data, verdict
-    if trainer.verdict is None:
-        raise BadInput("That training has used all its rounds: add --set rounds=N, with a higher N, to go on.")
-    if best:
-        _, may_pass, trainer.run = best
-        data, verdict = export_checked(trainer, problem.action, thorough=may_pass or not is_hurried)
-        if is_worth_a_trial(asdict(verdict.score)):
-            return data, verdict
-    failure = f"No policy passed in {trainer.record.steps:,} steps: the last one {trainer.verdict.summary}."
-    if is_default:
-        raise Failed(f"{failure} {find_cause(trainer, report)}")
-    causes = [*_causes_in_the_method(trainer, is_hurried), *problem.possible_causes(trainer.verdict), TRAIN_LONGER]
-    raise Failed(
-        f"{failure} That does not show the cause. Possible causes: "
-        + "; ".join(f"({number}) {cause}" for number, cause in enumerate(causes, 1))
-        + "."
-    )
-
-
-def _causes_in_the_method(trainer: Trainer, is_hurried: bool) -> Iterator[str]:
-    record = trainer.record
-    if trainer.problem.rig and (record.algo, record.policy) != ("ppo", "mlp"):
-        yield "this method or policy may be too weak for the task: try the default, PPO with an mlp"
-    defaults = new_record(trainer.problem, record.algo, record.policy, record.seed, {}).settings
-    defaults |= HURRIED if is_hurried else {}
-    if changed := [f"`{name}`" for name, value in record.settings.items() if value != defaults[name]]:
-        yield f"the changed {', '.join(changed)} may not suit the task: try the defaults"
 
 
 def train_for(trainer: Trainer, steps: int, report: Callable[[Progress], None]) -> tuple[bytes, Verdict]:

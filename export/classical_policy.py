@@ -16,11 +16,14 @@ from upright.export.candidate import checked_file
 from upright.sim.symbolic import rebound
 from upright.sim.tick import COMMAND_COLUMN
 from upright.train.classical.controller import Controller
+from upright.train.classical.design import LqrDesign
 from upright.train.classical.law import command_of
+from upright.train.classical.tuning import tuned
 from upright.train.methods import LQR
 from upright.train.problems.problem import Problem, Verdict
 from upright.train.tasks.task import Act
 
+TUNING_EFFORTS = (1, 4)  # a classical controller that misses its screening is tuned again, on this many times the rigs
 FIRST_SEED = 2**34  # of the acceptance test: apart from those of the tuning, of training and of `evaluate`
 
 
@@ -58,8 +61,13 @@ class ClassicalModule(nn.Module):
         return self._law(observer.model, controller.limits, gains, estimate, last_command).clamp(-most, most)
 
 
-def export_classical(controller: Controller, problem: Problem, seed: int) -> tuple[bytes, Verdict]:
-    """The policy file, and its verdict in the acceptance test."""
+def export_classical(problem: Problem, seed: int) -> tuple[bytes, Verdict, LqrDesign]:
+    """The policy file for a rig's task, its verdict in the acceptance test, and the design of its LQR."""
+    assert problem.rig
+    for effort in TUNING_EFFORTS:
+        controller = tuned(problem.rig, problem.task, effort)
+        if problem.judge(controller, seed, thorough=False).clear_pass:
+            break
     assert controller.design
 
     def judge(act: Act, _: bytes) -> Verdict:
@@ -67,4 +75,5 @@ def export_classical(controller: Controller, problem: Problem, seed: int) -> tup
 
     gains = {name: value for name, value in controller.gains[0]._asdict().items() if math.isfinite(value)}
     training = {"algo": LQR, "design": asdict(controller.design), "settings": gains}
-    return checked_file(ClassicalModule(controller), problem, judge, action="mean", training=training)
+    data, verdict = checked_file(ClassicalModule(controller), problem, judge, action="mean", training=training)
+    return data, verdict, controller.design

@@ -158,12 +158,16 @@ def _fit(logs: Sequence[Log], names: Sequence[str], rig: Rig, layout: Layout) ->
     if fixed:
         problem = replace(problem, free=tuple(key for key in problem.free if key not in fixed))
         estimate = solve(problem, estimate.with_values(fixed))
-    if unexplained := unexplained_logs(problem, estimate, HARDLY_EXPLAINED):
+    resonance = _resonance(whole, estimate) if free != POLE_KEYS else {}
+    unexplained = unexplained_logs(problem, estimate, HARDLY_EXPLAINED)
+    # A run in which a mode rang shows little else, but it is the best evidence of that mode.
+    is_ringing = any(each.value for each in resonance.values()) and len(unexplained) < len(logs)
+    if unexplained and not is_ringing:
         raise refusal(f"the equations do not explain what the sensors show in {names[unexplained[0]]}")
 
     found = {key: Coefficient(estimate[key], errors[key]) for key in errors if key not in no_pulls} | earlier
     if free != POLE_KEYS:
-        measured = _delays_and_noise(problem.take(sample), estimate.take(sample)) | _resonance(whole, estimate)
+        measured = _delays_and_noise(problem.take(sample), estimate.take(sample)) | resonance
         found |= {key: each for key, each in measured.items() if each.value}
         absent += [key for key, each in measured.items() if not each.value]
     shares = {key: found[key].error / found[key].value for key in ESSENTIAL if key in found}

@@ -60,6 +60,7 @@ WIDEST_SWING_DEG, ENOUGH_SWING_DEG = 165, 152  # from hanging: the one that is a
 LEVEL_COS = 0.35  # the energy is measured while the pole is this near the horizontal
 EASING_ENERGY = 0.3  # within this much of its aim, the pumping eases off
 
+TIPPING_SHARE, TIPPING_S, TIPPED_RAD = 0.6, 2.0, 0.2  # a push of this share, for at most this long, until this lean
 LOWERED_DEG = 5  # the swing at which a pole counts as put down; the braking that follows can add a little
 
 OnSample = Callable[[Sample], None]
@@ -206,7 +207,11 @@ class Moves:
             self._shake(state, 0.0 if calm else self._calming(state))
 
     def lower_pole(self) -> None:
-        """Take the swing out of a pole that may still be upright."""
+        """Tip over a pole that is upright, where a sticky bearing could hold it, and take out its swing."""
+        for state in self.ticks(TIPPING_S):
+            if abs(lean := wrap(state.angle)) > TIPPED_RAD:
+                break
+            self._shake(state, -math.copysign(TIPPING_SHARE, lean))
         self.settle(seconds=10.0, swing_deg=LOWERED_DEG)
 
     def come_to_rest(self) -> None:

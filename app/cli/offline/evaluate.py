@@ -42,11 +42,13 @@ def numbers(text: str) -> list[float]:
 
 
 def run(args: argparse.Namespace) -> int:
+    from upright.commands.evaluation import RigEvaluation
+
     options = ("env", "episodes", "seed", "target", "action", "discount", "state")
     score = upright.evaluate_policy(args.policy, args.rig, **{name: getattr(args, name) for name in options})
     text = f"{verdict_on(score)}: {args.policy} {score.summary()}.\n{score.value.summary()}."
-    if classical := getattr(score, "classical", None):
-        columns = {"this policy": vars(score.performance), score.classical_name: vars(classical)}  # type: ignore[union-attr]
+    if isinstance(score, RigEvaluation):
+        columns = {"this policy": vars(score.performance), score.classical_name: vars(score.classical)}
         text += f"\n\n{table(performance_rows(columns.values()), header=('', *columns))}"
     show(args, score, text)
     return 0 if score.passed else 1

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.runtime.fakes import change_at, lockstep, moved
+from tests.runtime.fakes import change_at, changed, lockstep, moved, write_policy
 from upright import BadInput, load_policy, read_log, run_policy
 from upright.cli import main
 from upright.cli.views.run_view import LiveView, picture
@@ -120,3 +120,11 @@ def test_a_stop_brakes_at_once_even_while_the_pole_is_being_lowered(stored, stop
     run_policy(stored, link, seconds=8, setpoint=plan_the_stop, stop=stop)
     assert stop_s < link.now() - began_s[0] < stop_s + 1
     assert link.states[-1].mode == Mode.IDLE
+
+
+def test_a_pole_that_its_bearing_holds_upright_is_put_down_too(tmp_path):
+    """Left standing, it would be taken for a hanging pole by the next run."""
+    sticky = changed("stepper-cart", pole_friction=3.0)
+    idle = write_policy(tmp_path / "idle.onnx", sticky, task="balance")
+    assert run_policy(idle, link := lockstep(sticky), seconds=2).ok
+    assert abs(wrap(link.rig.plant.state.angle - math.pi)) < math.radians(10)
