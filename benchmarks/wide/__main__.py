@@ -1,4 +1,4 @@
-"""`run_auto` on MuJoCo rigs that have several real flaws each. Seed 0 is for tuning, and seed 2 is held out."""
+"""`run_auto` on MuJoCo rigs that have several real flaws each. Seed 0 is for tuning, and seed 3 is held out."""
 
 import argparse
 import sys
