@@ -43,7 +43,9 @@ SWITCH_PROBABILITY = 0.3  # of a new command at each decision, so that a window 
 def estimate_state(model: Model, weights: Any, obs: Any, library: Any) -> Any:
     """The estimates, as [estimate, batch]. `library` is numpy or torch, whichever `weights` and `obs` belong to."""
     obs = with_true_angles(model, obs, library)
-    terms = weights @ observer_inputs(obs, library)
+    inputs = observer_inputs(obs, library)
+    # numpy's `@` starts threads, which on a busy machine take ten times as long over a product this small.
+    terms = np.einsum("ij,jk->ik", weights, inputs) if library is np else weights @ inputs
     return terms[:ESTIMATES] + terms[ESTIMATES:] * library.cos(obs[:, -1, ANGLE_COLUMN])
 
 

@@ -101,7 +101,7 @@ def evaluate_policy(
         return RigEvaluation(
             **vars(score),
             value=rig_value,
-            performance=performance_of(file.act, tested_rig, file.task, file.window, score),
+            performance=performance_of(file.act, tested_rig, file.task, file.window),
             classical=classical_performance(tested_rig, file.task),
             classical_name=classical_name(file.task),
         )

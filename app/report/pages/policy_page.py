@@ -91,7 +91,7 @@ def _beside_classical(policy: "PolicyFile", rig: Rig) -> Html:
 
     own = performance_of(policy.act, rig, policy.task, policy.window)
     rows = performance_rows([vars(own), vars(classical_performance(rig, policy.task))])
-    caption = "Medians in simulation. A knock is a sudden change of the balanced pole's angular velocity."
+    caption = "Medians of the same short runs in simulation. A knock is a sudden change of the pole's angular velocity."
     header = ("", "this policy", classical_name(policy.task))
     return card("Beside the classical controller", caption, table(header, rows))
 
