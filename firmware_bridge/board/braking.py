@@ -17,6 +17,7 @@ CENTRING_PER_S = 1.25  # likewise from the centre, while damping; slow against t
 CALMING_RETURN_PER_S = 3.0  # and while calming a heavy pole, when there is less time
 CALMING_RATE = 2.0  # times ω; a pole that has been pumped turns faster than it swings
 SWAYING_PER_S = 1.0  # a pole is heavy if its momentum reaches this many reaches a second
+HEAVY_SWAY = 0.2  # of the reach: a pole that sways a free drive by more can shake it to an end stop
 CALM_REACTIONS = 2.1  # the momentum must stay low for this many of the guard's reaction times
 DRIFT_REACTIONS = 4  # and is averaged over this many, which shows a drift of less than a count a tick
 LEAST_DRIFT = 1 / 24  # of the reach a second; friction stops a drive that is slower than this

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from upright.files.log.writer import LogWriter
+from upright.firmware_bridge.board.braking import HEAVY_SWAY
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import Mode
 from upright.runtime.alignment import lean
@@ -23,7 +24,6 @@ from upright.runtime.supervision.trial import Trial, TrialResult
 from upright.sim.scores import FALLEN_RAD, RunScore
 
 SHOWN_AS_BALANCING_S = 0.3  # longer than most swings through the top, so that the live view does not flicker
-HEAVY_SWAY = 0.2  # of the travel: a pole is heavy if it sways a free drive by more
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from upright.firmware_bridge.config import check_board, make_config
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import FULL_COMMAND, Action, Command, Config, Hello, Mode, Request
 from upright.sim.plant import ModelPlant
-from upright.sim.rig_file import TIDY_PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, edit_rig, load_rig
 
 
 def at_rate(rate_hz, preset="cart"):
@@ -144,9 +144,20 @@ def test_it_will_not_arm_where_its_zero_must_be_wrong():
 def test_an_impossible_setting_is_refused(field):
     bad = {int: [0 if field != "stepper" else 1, 60_000 if field == "period_us" else 2], float: [math.nan, -1.0]}
     special = {"may_have_gap": [2], "skew_ticks": [math.nan, -49.0, 49.0], "delay_ticks": [math.nan, -1.0, 49.0]}
+    special |= {"max_command": [0, -1], "dead_band": [math.nan, -1.0, 1.5]}
     for value in special.get(field) or bad[Config.__annotations__[field]]:
         state = Bench().configure(**{field: value})
         assert (state.mode, state.fault) == (Mode.BOOTED, Fault.BAD_CONFIG)
+
+
+def test_a_heavy_pole_that_spins_too_fast_is_damped_before_the_drive_goes_off():
+    heavy = edit_rig(load_rig("rotary"), {"dynamics": {"drive_recoil": 0.6}})
+    bench = Bench(heavy).arm()
+    bench.plant.push(80.0)
+    states = bench.run(7.0, 0.0, until_off=True)
+    assert (states[-1].mode, states[-1].fault) == (Mode.IDLE, Fault.POLE_TOO_FAST)
+    assert len(states) > heavy.rate_hz
+    assert abs(bench.plant.state.spin) < math.sqrt(heavy.dynamics.pole_gravity)
 
 
 def test_a_reset_cuts_the_drive_and_forgets_everything():
