@@ -16,7 +16,7 @@ demo: .venv/train.installed links
 	$(BIN)/upright demo
 
 test: .venv/test.installed links
-	$(BIN)/python -m pytest -n 2 --dist loadfile
+	$(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: develop
 	$(BIN)/ruff check .
