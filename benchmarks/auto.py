@@ -8,7 +8,7 @@ import math
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from itertools import islice
@@ -186,6 +186,16 @@ def try_each(attempt: Callable[[Drawn, Path], Result], rigs: list[Drawn], keep: 
         return Parallel(jobs)(delayed(attempt)(drawn, Path(folder)) for drawn in rigs)
 
 
+def by_group_and_controller(
+    rigs: list[Drawn], pairs: list[tuple[Result, Result]]
+) -> Iterator[tuple[str, str, list[Result]]]:
+    """A table's rows, for each group and then for all rigs. A pair has `auto`'s result and the classical one."""
+    for group in [*dict.fromkeys(drawn.group for drawn in rigs), "all"]:
+        members = [pair for drawn, pair in zip(rigs, pairs, strict=True) if group in (drawn.group, "all")]
+        for column, controller in enumerate(("`auto`", "energy and LQR")):
+            yield group, controller, [pair[column] for pair in members]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_options(parser, rigs=40)
@@ -195,12 +205,8 @@ def main() -> None:
 
     print(f"| rigs | controller | {' | '.join(HEADINGS)} |")
     print("| --- " * (2 + len(HEADINGS)) + "|")
-    for group in [*dict.fromkeys(drawn.group for drawn in rigs), "all"]:
-        for column, controller in enumerate(("`auto`", "energy and LQR")):
-            outcomes = [
-                pair[column] for drawn, pair in zip(rigs, results, strict=True) if group in (drawn.group, "all")
-            ]
-            print(f"| {group} | {controller} | {' | '.join(figures(outcomes))} |")
+    for group, controller, outcomes in by_group_and_controller(rigs, results):
+        print(f"| {group} | {controller} | {' | '.join(figures(outcomes))} |")
     print()
     for drawn, pair in zip(rigs, results, strict=True):
         for controller, outcome in zip(("`auto`", "Energy and LQR"), pair, strict=True):

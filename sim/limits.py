@@ -28,7 +28,7 @@ LIGHT_POLE = 0.05  # κρ; below this, the pole's part of the momentum is too sm
 def make_limits(
     model: Model, uncertainty: Mapping[str, float], rate_hz: float, travel: float, speed: float, force: float
 ) -> Limits:
-    """`uncertainty` holds the standard errors of the coefficients that have one, and `force` is the drive's most."""
+    """`uncertainty` holds the standard errors of the coefficients that have one, and `force` is the greatest force."""
     period_s, gain, recoil = 1 / rate_hz, model.drive_gain, model.drive_recoil
     skew_s = model.angle_delay_s - model.position_delay_s if recoil * model.pole_coupling > LIGHT_POLE else 0.0
     # The board delays the earlier sensor's readings to match the later one's.

@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.auto import add_options, chosen, plain_run, try_auto, try_each
+from benchmarks.auto import add_options, by_group_and_controller, chosen, plain_run, try_auto, try_each
 from benchmarks.control.bounds import largest_possible_knock, least_swing_up_s
 from benchmarks.measure import row
 from benchmarks.random_rigs import DrawnRig, draw_rigs
@@ -88,12 +88,10 @@ def main() -> None:
     results = try_each(try_rig, rigs, args.keep, args.jobs)
     row("rigs", "controller", *HEADINGS)
     row(*["---"] * (2 + len(HEADINGS)))
-    for group in [*dict.fromkeys(drawn.group for drawn in rigs), "all"]:
-        for column, name in enumerate(("`auto`", "energy and LQR")):
-            tried = [pair[column] for drawn, pair in zip(rigs, results, strict=True) if group in (drawn.group, "all")]
-            good = [each for each in tried if each]
-            medians = [statistics.median(values) for values in zip(*good, strict=True)] or [math.nan] * 4
-            row(group, name, f"{len(good)}/{len(tried)}", *map(format, medians, (".2f", ".0%", ".2f", ".3f")))
+    for group, name, tried in by_group_and_controller(rigs, results):
+        good = [each for each in tried if each]
+        medians = [statistics.median(values) for values in zip(*good, strict=True)] or [math.nan] * 4
+        row(group, name, f"{len(good)}/{len(tried)}", *map(format, medians, (".2f", ".0%", ".2f", ".3f")))
 
 
 if __name__ == "__main__":

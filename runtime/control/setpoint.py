@@ -27,7 +27,7 @@ TRIM_RAD_PER_S = math.radians(0.7)  # the rate at the end of the travel, which i
 # With a setpoint, the position matters more than stillness. The trim then has this gain, in the rig's natural units,
 SETPOINT_TRIM_GAIN = 0.005
 LARGEST_ERROR = 0.08  # and takes no more of an error than this share of the travel
-LAG_RAD = 8  # of the pole's free swing: the rig follows a fast move by this long, in which the trim waits
+LAG_RAD = 8  # of the pole's free swing: the rig lags a fast move by this long, and the trim waits for it
 
 
 def farthest_setpoint(rig: Rig) -> float:
@@ -70,8 +70,9 @@ class Positioner:
             self._arriving_s = seconds + self._lag_s
         if held and seconds >= self._arriving_s:
             error = position - window.reference
-            change = self._slow_gain * error
-            if self.target is not None:
+            if self.target is None:
+                change = self._slow_gain * error
+            else:
                 change = self._firm_gain * clip(error, -self._largest_error, self._largest_error)
             window.trim_rad = clip(window.trim_rad + change, -MAX_TRIM_RAD, MAX_TRIM_RAD)
 

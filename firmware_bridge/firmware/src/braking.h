@@ -16,5 +16,5 @@ bool steer_brake(Brake *brake, const Motion *motion, double position, double *co
 // By dead reckoning. It first moves in the direction `retreat`, which frees a drive that met an end stop.
 bool steer_without_position(Brake *brake, const Motion *motion, double position, int8_t retreat, double *command);
 
-// The pole's momentum is unknown, so the drive acts as a damper until the pole no longer drags it about.
+// The drive acts as a damper until the pole no longer drags it about. This needs no angle.
 bool steer_by_damping(Brake *brake, const Motion *motion, double position, double *command);
