@@ -13,7 +13,6 @@ from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 
 from joblib import Parallel, delayed
 
@@ -37,9 +36,6 @@ from upright.train.tasks.task import Act
 
 IDLE_S = 20.0  # the rig's clock stands still while the host computes, so it is run on by this much
 HEADINGS = ("succeeded", "end stops", "swing-up, s", "RMS, °", "command change", "log to policy, s")  # of `figures`
-
-Drawn = TypeVar("Drawn", bound=DrawnRig)
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -109,7 +105,7 @@ def try_auto(drawn: DrawnRig, folder: Path) -> Outcome:
     return Outcome(_touched(link), score, trouble, result.computing_s, to_balance_s, len(result.trials))
 
 
-def plain_run(link: LockstepLink, rig: Rig, act: Act, window: int) -> Generator[Sample, None, None]:
+def plain_run(link: LockstepLink, rig: Rig, act: Act, window: int) -> Generator[Sample]:
     """The ticks of a run behind the guard, without the host's trim, nudges and checks."""
     seen = Window(window)
     with connect(link, rig) as connection:
@@ -176,17 +172,19 @@ def add_options(parser: argparse.ArgumentParser, rigs: int) -> None:
     parser.add_argument("--jobs", type=int, default=2, help="rigs at a time, on a core each")
 
 
-def chosen(rigs: list[Drawn], only: list[int] | None) -> list[Drawn]:
+def chosen[Drawn: DrawnRig](rigs: list[Drawn], only: list[int] | None) -> list[Drawn]:
     return [drawn for index, drawn in enumerate(rigs) if only is None or index in only]
 
 
-def try_each(attempt: Callable[[Drawn, Path], Result], rigs: list[Drawn], keep: Path | None, jobs: int) -> list[Result]:
+def try_each[Drawn: DrawnRig, Result](
+    attempt: Callable[[Drawn, Path], Result], rigs: list[Drawn], keep: Path | None, jobs: int
+) -> list[Result]:
     """Call `attempt` with each rig and a folder, which is temporary unless `keep` names it."""
     with nullcontext(keep) if keep else tempfile.TemporaryDirectory() as folder:
         return Parallel(jobs)(delayed(attempt)(drawn, Path(folder)) for drawn in rigs)
 
 
-def by_group_and_controller(
+def by_group_and_controller[Drawn: DrawnRig, Result](
     rigs: list[Drawn], pairs: list[tuple[Result, Result]]
 ) -> Iterator[tuple[str, str, list[Result]]]:
     """A table's rows, for each group and then for all rigs. A pair has `auto`'s result and the classical one."""

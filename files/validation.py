@@ -8,13 +8,11 @@ import difflib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import Field, field, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from upright.files.errors import BadInput
-
-Choice = TypeVar("Choice")
 
 
 def number(low: float, high: float | None, *, whole: bool = False, help: str = "", **options: Any) -> Any:
@@ -53,7 +51,7 @@ def checked_number(subject: str, value: Any, low: float, high: float | None, *, 
     return int(value) if whole else float(value)
 
 
-def checked_choice(subject: str, value: Any, choices: Sequence[Choice]) -> Choice:
+def checked_choice[Choice](subject: str, value: Any, choices: Sequence[Choice]) -> Choice:
     """The member of `choices` that equals `value`."""
     if isinstance(value, bool) or value not in choices:  # True equals 1, but it is not a direction
         raise BadInput(f"{subject} must be one of {', '.join(map(str, choices))}, not {value!r}.")

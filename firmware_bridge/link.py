@@ -118,7 +118,7 @@ class SerialLink:
                 self._port.write(data)
             else:
                 os.write(self._descriptor, data)
-        except (BlockingIOError, serial.SerialTimeoutException):  # the port is full, so the bytes are lost
+        except BlockingIOError, serial.SerialTimeoutException:  # the port is full, so the bytes are lost
             pass
         except OSError:
             raise LinkLost from None

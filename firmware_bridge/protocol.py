@@ -214,7 +214,7 @@ class Parser:
             try:
                 body = cobs.decode(encoded)
                 message, size, unpack = _BY_KIND[body[0]]
-            except (cobs.DecodeError, LookupError):
+            except cobs.DecodeError, LookupError:
                 if encoded:  # an empty frame only ends noise
                     self.damaged += 1
                 continue

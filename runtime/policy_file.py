@@ -94,7 +94,7 @@ def parse_policy(data: bytes, name: str) -> PolicyFile:
         if metadata["format"] > FORMAT:
             raise BadInput(f"{name} has format {metadata['format']}, which needs a newer Upright.")
         task, table, score = metadata["task"], metadata["rig"], metadata.get("score", {})
-    except (KeyError, TypeError, ValueError, RecursionError):
+    except KeyError, TypeError, ValueError, RecursionError:
         raise damaged from None
     if seal(data) != data:
         raise BadInput(f"{name} has changed since it was exported, as its checksum shows: export or copy it again.")

@@ -7,7 +7,7 @@ A stepper is the case κ = s = b = c = 0, with a finite `max_speed`. docs/model.
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from upright.sim.arrays import Array
 
@@ -18,7 +18,6 @@ SHORTEST_LAG_S = 1e-9  # stands for a lag of 0, to avoid a division by zero
 MAX_STEP_RATE = 0.6  # well inside the range where Runge-Kutta is stable
 SPIN_RATE = 4  # times ω; a pole that falls from the top reaches 2ω, and the equations have terms in 2θ
 DAMPING_RATE = 2  # times b, for accuracy in the drive's decay as well as stability
-Commands = TypeVar("Commands", float, Array)
 
 
 class Model(NamedTuple):
@@ -92,7 +91,7 @@ def sin_cos(angle: float) -> tuple[float, float]:
     return math.sin(angle), math.cos(angle)
 
 
-def past_dead_band(command: Commands, band: float, skew: float = 0.0) -> Commands:
+def past_dead_band[Commands: (float, Array)](command: Commands, band: float, skew: float = 0.0) -> Commands:
     """What the dead band leaves of a command, or of an array of them: 0 within the band, and 1 of a full command."""
     forwards, backwards = band * (1 + skew), band * (1 - skew)
     above = (command > forwards) * (command - forwards) / (1 - forwards)

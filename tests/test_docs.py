@@ -47,7 +47,7 @@ def link_works(page, link):
 def can_be_imported(name):
     try:
         pkgutil.resolve_name(name)
-    except (AttributeError, ImportError):
+    except AttributeError, ImportError:
         return False
     return True
 

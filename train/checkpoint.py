@@ -70,7 +70,7 @@ def load_checkpoint(path: PathLike, make_problem: Callable[[Rig | None, str, flo
             raise ValueError("a count is not a whole number")
         trainer = Trainer(make_problem(rig, header["task"], record.target), record)
         _networks(trainer).load_state_dict(tensors)
-    except (safetensors.SafetensorError, AttributeError, KeyError, RuntimeError, TypeError, ValueError):
+    except safetensors.SafetensorError, AttributeError, KeyError, RuntimeError, TypeError, ValueError:
         raise BadInput(
             f"{path} is damaged or not a checkpoint: `upright train` leaves one beside its policy."
         ) from None

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from upright.files.errors import BadInput
 from upright.files.validation import checked_field, declared_fields, number, suggestion
@@ -32,10 +32,9 @@ class CommonSettings:
 
 
 RIG_SETTINGS = ("effort_cost", "change_cost", "randomisation")  # these change the task, and not the method
-AnySettings = TypeVar("AnySettings", bound=CommonSettings)
 
 
-def with_changes(settings: AnySettings, changes: Mapping[str, Any]) -> AnySettings:
+def with_changes[AnySettings: CommonSettings](settings: AnySettings, changes: Mapping[str, Any]) -> AnySettings:
     """A copy of `settings` with these changes, each checked. A value may be text, as typed on a command line."""
     specs = declared_fields(settings)
     for name in changes:
@@ -63,6 +62,6 @@ def _as_number(value: Any) -> Any:
         parsed = float(value)
     except OverflowError:
         return float("inf")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return value
     return int(parsed) if parsed.is_integer() else parsed

@@ -149,7 +149,7 @@ class Trainer:
         critic = Network([self.features.size, *settings.hidden, 1], critic_seed)
         return Run(self.problem, Policy(self.features, network, levels), critic, rng, self.accelerator)
 
-    def take_weights(self, source: "Trainer") -> None:
+    def take_weights(self, source: Trainer) -> None:
         """Go on from another training's networks. Features are in natural units, so its rig may differ."""
         try:
             self.run.policy.network.load_state_dict(source.run.policy.network.state_dict())

@@ -48,12 +48,14 @@ def _run(argv: list[str]) -> int:
 
     from upright import __version__
 
-    parser = argparse.ArgumentParser(prog="upright", description="Swing up and balance a cart-pole or rotary pendulum.")
+    parser = argparse.ArgumentParser(
+        prog="upright", description="Swing up and balance a cart-pole or rotary pendulum.", suggest_on_error=True
+    )
     parser.add_argument("--version", action="version", version=f"upright {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, purpose in COMMANDS.items():
         sentence = f"{purpose[0].upper()}{purpose[1:]}."
-        command = commands.add_parser(name, help=purpose, description=sentence)
+        command = commands.add_parser(name, help=purpose, description=sentence, suggest_on_error=True)
         if argv[:1] == [name]:  # only the chosen command is imported, which keeps the start quick
             folder = "offline" if name in OFFLINE else "on_rig"
             module = import_module(f"upright.cli.{folder}.{name}")

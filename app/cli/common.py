@@ -15,7 +15,7 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 
 def add_rig(parser: argparse._ActionsContainer, **options: Any) -> None:
-    options.setdefault("help", "a rig file, or a preset: cart, rotary, stepper-cart, stepper-rotary")
+    options.setdefault("help", "a rig file, or a preset such as cart, rotary, stepper-cart or stepper-rotary")
     parser.add_argument("--rig", **options)
 
 

@@ -72,7 +72,7 @@ class Interrupts:
         self._raised_s = now_s
         raise KeyboardInterrupt(self.sentence)
 
-    def _on_unraisable(self, unraisable: "sys.UnraisableHookArgs") -> None:
+    def _on_unraisable(self, unraisable: sys.UnraisableHookArgs) -> None:
         """Python drops an exception in a finaliser or in a callback from C, so a dropped interrupt is sent again."""
         if issubclass(unraisable.exc_type, KeyboardInterrupt):
             self._raised_s = -math.inf

@@ -89,7 +89,7 @@ def _is_file_of(rig: Rig, path: Path) -> bool:
     """Whether `path` is the rig's own file, which the fit may replace."""
     try:
         return path.is_file() and load_rig(path).text == rig.text
-    except (BadInput, OSError):
+    except BadInput, OSError:
         return False
 
 

@@ -18,7 +18,7 @@ from upright.compare.jobs import Job, Json, perform
 from upright.files.errors import BadInput, Failed, UprightError
 from upright.runtime.host.priority import on_signals
 
-Results = Generator[Json, None, None]  # yields each result when its job ends; closing it stops the other jobs
+Results = Generator[Json]  # yields each result when its job ends; closing it stops the other jobs
 WORKER_DIED = "A worker died, perhaps from lack of memory. The same command goes on from the runs that had ended."
 CONNECT_TIMEOUT_S = 10  # a running cluster answers much sooner
 

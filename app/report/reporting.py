@@ -98,7 +98,7 @@ def _true_log(path: Path, rig: Rig | None, layout: dict[str, Any]) -> Log:
     return replace(log, angle=corrected_angle(rig.model(), log.angle, np)) if rig and rig.dynamics else log
 
 
-def _shared_rig(policies: Iterable["PolicyFile"]) -> Rig | None:
+def _shared_rig(policies: Iterable[PolicyFile]) -> Rig | None:
     """The rig that the policies were trained for, if there is exactly one."""
     rigs = {policy.rig for policy in policies if policy.rig}
     return rigs.pop() if len(rigs) == 1 else None
@@ -116,7 +116,7 @@ def _check_input(path: Path) -> None:
         raise BadInput(f"A report cannot be made of {path}: {advice}.")
 
 
-def _load_policy(path: Path) -> "PolicyFile":
+def _load_policy(path: Path) -> PolicyFile:
     from upright.runtime.policy_file import load_policy  # onnxruntime would double the time that other pages take
 
     return load_policy(path)

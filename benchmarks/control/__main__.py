@@ -91,7 +91,7 @@ def main() -> None:
     for group, name, tried in by_group_and_controller(rigs, results):
         good = [each for each in tried if each]
         medians = [statistics.median(values) for values in zip(*good, strict=True)] or [math.nan] * 4
-        row(group, name, f"{len(good)}/{len(tried)}", *map(format, medians, (".2f", ".0%", ".2f", ".3f")))
+        row(group, name, f"{len(good)}/{len(tried)}", *map(format, medians, (".2f", ".0%", ".2f", ".3f"), strict=False))
 
 
 if __name__ == "__main__":

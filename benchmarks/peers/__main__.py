@@ -28,7 +28,7 @@ from upright.sim.rig_file import TIDY_PRESETS, rig_to_table
 from upright.train.problems.rig_problem import RigProblem
 from upright.train.trainer import ROUND_GROWTH, new_record
 
-TORCH = "torch==2.13.0"  # installed first, so that no peer chooses another
+TORCH = "torch==2.16.0"  # installed first, so that no peer chooses another
 PINS = (
     *("stable-baselines3==2.9.2", "gymnasium==1.4.0", "numpy==2.4.6", "numba==0.68.1", "pillow==13.0.0"),
     *("lazy-loader==0.6", "platformdirs==4.16.0"),

@@ -36,7 +36,7 @@ HEADING = re.compile(r"(?P<name>.+?)(?:[(\[](?P<bracketed>.*)[)\]]|[_/ ](?P<suff
 Column = NDArray[np.float64]
 
 
-def read_log(path: PathLike, *, rig: "Rig | None" = None, **layout: Any) -> Log:
+def read_log(path: PathLike, *, rig: Rig | None = None, **layout: Any) -> Log:
     """The log at `path`, in our units and signs. `layout` holds fields of `Layout`; a unit of counts needs `rig`.
 
     A log with neither position nor command is a free swing, and both are 0. Before the first recorded command,
@@ -113,7 +113,7 @@ def _columns_called(wanted: str, names: list[str]) -> list[int]:
     )
 
 
-def _scale(role: str, unit: str | None, rig: "Rig | None") -> float:
+def _scale(role: str, unit: str | None, rig: Rig | None) -> float:
     """The factor that turns the column's unit into ours."""
     if unit is None:
         return 1.0

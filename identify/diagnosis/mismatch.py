@@ -46,7 +46,7 @@ class Ratio(NamedTuple):
         low, high = self.allowed
         return low < self.value - self.error and self.value + self.error < high
 
-    def times(self, factor: float) -> "Ratio":
+    def times(self, factor: float) -> Ratio:
         return Ratio(self.value * factor, self.error * factor, self.allowed)
 
 

@@ -44,7 +44,7 @@ class Segments:
     def __len__(self) -> int:
         return len(self.first)
 
-    def take(self, which: Any) -> "Segments":
+    def take(self, which: Any) -> Segments:
         return replace(self, first=self.first[which], rows=self.rows[which], log=self.log[which], held=self.held[which])
 
     @property

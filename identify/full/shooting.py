@@ -51,10 +51,10 @@ class ShootingEstimate:
     def __getitem__(self, key: str) -> float:
         return float(self.values[KEY_INDEX[key]])
 
-    def take(self, which: Any) -> "ShootingEstimate":
+    def take(self, which: Any) -> ShootingEstimate:
         return replace(self, starts=self.starts[which])
 
-    def with_values(self, changes: Mapping[str, float]) -> "ShootingEstimate":
+    def with_values(self, changes: Mapping[str, float]) -> ShootingEstimate:
         return replace(self, values=np.array([changes.get(key, self[key]) for key in KEYS]))
 
 
@@ -67,7 +67,7 @@ class ShootingProblem:
     regularised: tuple[str, ...]  # keys with a prior at 0, so that they stay there if the logs say nothing
     noise: tuple[float, float]  # the standard deviation of the position's noise, and of the angle's
 
-    def take(self, which: Any) -> "ShootingProblem":
+    def take(self, which: Any) -> ShootingProblem:
         return replace(self, segments=self.segments.take(which))
 
     @property

@@ -34,7 +34,7 @@ class Windows:
     log: Log  # that they were taken from,
     seconds: Array  # and when, from its start
 
-    def shifted(self, *, dead_time_s: float | None = None, skew_s: float | None = None) -> "Windows":
+    def shifted(self, *, dead_time_s: float | None = None, skew_s: float | None = None) -> Windows:
         """The same windows, with the command that was given `dead_time_s` earlier or the angle read `skew_s` later."""
         changes, log = {}, self.log
         if dead_time_s is not None:

@@ -70,7 +70,7 @@ def _source(code: CodeType) -> Source | None:
     try:
         module = ast.parse(Path(code.co_filename).read_bytes())
         compiled = compile(module, code.co_filename, "exec", dont_inherit=True)
-    except (OSError, SyntaxError, ValueError):
+    except OSError, SyntaxError, ValueError:
         return None
     functions = {(node.name, node.lineno): node for node in ast.walk(module) if isinstance(node, ast.FunctionDef)}
     function = functions.get((code.co_name, code.co_firstlineno))

@@ -65,10 +65,10 @@ class GymProblem:
         discrete = isinstance(self.environment.observations, Discrete)
         return self.features() if discrete else Cells(nn.Flatten(), self.sample, bins)
 
-    def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> "TrainingTask":
+    def make_task(self, size: int, rng: np.random.Generator, *, held: bool = True) -> TrainingTask:
         return TrainingTask(self, self.environment.endless(size, int(rng.integers(2**32))), one_episode=False)
 
-    def episodes(self, count: int, rng: np.random.Generator, copies: int = 1) -> "TrainingTask":
+    def episodes(self, count: int, rng: np.random.Generator, copies: int = 1) -> TrainingTask:
         return TrainingTask(self, self.environment.episodes(count, int(rng.integers(2**32)), copies), one_episode=True)
 
     def curve_value(self, update: Update) -> float:

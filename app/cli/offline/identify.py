@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def describe(result: "Identified") -> str:
+def describe(result: Identified) -> str:
     lines = [_coefficient_table(result), ""]
     for log in result.logs:
         offset, error = math.degrees(log.angle_offset.value), math.degrees(log.angle_offset.error)
@@ -76,7 +76,7 @@ def describe(result: "Identified") -> str:
     return "\n".join(lines)
 
 
-def _coefficient_table(result: "Identified") -> str:
+def _coefficient_table(result: Identified) -> str:
     rows = []
     for name, estimate in result.coefficients.items():
         error = float(f"{estimate.error:.2g}")  # rounded first, so that 120 is not shown as 1.2e+02
@@ -84,7 +84,7 @@ def _coefficient_table(result: "Identified") -> str:
     return table(rows, right_aligned=[1])
 
 
-def _validation_table(result: "Identified") -> str:
+def _validation_table(result: Identified) -> str:
     check, unit = result.validation, result.rig.unit
     rows = [("angle", f"{math.degrees(check.angle_rms):.2f}°", f"{math.degrees(check.angle_moved_rms):.2f}°")]
     if "pole_coupling" in result.coefficients:  # a free swing gives no model of the position

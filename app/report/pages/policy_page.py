@@ -33,7 +33,7 @@ class PhasePlane(NamedTuple):
     swings_up: bool
 
 
-def policy_section(name: str, policy: "PolicyFile") -> Section:
+def policy_section(name: str, policy: PolicyFile) -> Section:
     score, training = policy.metadata.get("score", {}), policy.metadata.get("training") or {}
     verdict, notes = _verdict(policy, score)
     figures = {
@@ -61,7 +61,7 @@ def policy_section(name: str, policy: "PolicyFile") -> Section:
     return Section("Policy", name, "good" if policy.passed else "bad", verdict, notes, figures, cards)
 
 
-def _verdict(policy: "PolicyFile", score: Json) -> tuple[str, list[str]]:
+def _verdict(policy: PolicyFile, score: Json) -> tuple[str, list[str]]:
     start = "This policy passed its check" if policy.passed else "This policy did not pass its check"
     if "passed" not in score:
         return "This policy file holds no score: `upright evaluate` gives one.", []
@@ -86,7 +86,7 @@ def _verdict(policy: "PolicyFile", score: Json) -> tuple[str, list[str]]:
     return f"{start}: it {does} for {score['hold_s']:g} s on {score['success']:.1%} of {score['rigs']} rigs.", notes
 
 
-def _beside_classical(policy: "PolicyFile", rig: Rig) -> Html:
+def _beside_classical(policy: PolicyFile, rig: Rig) -> Html:
     from upright.train.classical.comparison import classical_name, classical_performance, performance_of
 
     own = performance_of(policy.act, rig, policy.task, policy.window)
@@ -96,7 +96,7 @@ def _beside_classical(policy: "PolicyFile", rig: Rig) -> Html:
     return card("Beside the classical controller", caption, table(header, rows))
 
 
-def _maps(policy: "PolicyFile") -> list[Html]:
+def _maps(policy: PolicyFile) -> list[Html]:
     """A map of the commands near upright, and before it one of the whole circle if the policy swings up."""
     plane = _phase_plane(policy)
     if plane is None:
@@ -116,7 +116,7 @@ def _maps(policy: "PolicyFile") -> list[Html]:
     return [card("Command over the whole swing", caption, whole_map), near]
 
 
-def _phase_plane(policy: "PolicyFile") -> PhasePlane | None:
+def _phase_plane(policy: PolicyFile) -> PhasePlane | None:
     """None for a Gymnasium task whose observations are not known here."""
 
     def act(*columns: Array | float) -> Array:
@@ -174,7 +174,7 @@ def _learning_curve(curve: list[list[float]], title: str) -> Html:
     )
 
 
-def _training_details(policy: "PolicyFile", training: Json) -> Html:
+def _training_details(policy: PolicyFile, training: Json) -> Html:
     facts: Json = {"task": policy.task}
     if rig := policy.rig:
         facts["rig"] = f"{rig.drive} {rig.kind}, {rig.rate_hz:g} Hz, ±{rig.travel:g} {rig.unit}"

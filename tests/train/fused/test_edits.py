@@ -174,7 +174,7 @@ def test_an_edit_between_two_updates_is_followed_exactly(edit, monkeypatch, tmp_
             EDITS[edit](each, patch, tmp_path)
             getattr(each, steps)(*arguments)
     assert len(chosen.accelerator.notes) == 1
-    assert all(map(torch.equal, chosen.network.parameters(), plain.network.parameters()))
+    assert all(map(torch.equal, chosen.network.parameters(), plain.network.parameters(), strict=False))
 
 
 def test_a_comment_is_not_an_edit(tmp_path):

@@ -76,7 +76,7 @@ class EmulatedRig:
         self.chip.meters.magnet_reading = -1 if reading == true_reading else reading
         self._press_switches()
         self._time_s += self.period_s
-        return self.chip.run(self.period_s, *map(operator.add, self._counts, self._jumped))
+        return self.chip.run(self.period_s, *map(operator.add, self._counts, self._jumped, strict=False))
 
     def bridge_command(self):
         """The mean voltage across a DC motor, or None for off. Many bridges have no enable pin, so it cannot cut."""
