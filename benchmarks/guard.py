@@ -26,7 +26,7 @@ from upright.train.tasks.rig.starts import trial_starts
 
 SWITCH_RATES = (0.05, 3.0)  # changes of tactic for each radian of the pole's free swing; drawn evenly in the logarithm
 PUMP = 0  # the tactic that pumps the pole; the others, 1 and -1, are their own commands
-COASTING_S = 5.0
+COASTING_S = 12.0  # with the braking, which can take half of it
 
 
 def farthest_in_model(rig: Rig, copies: int = 512, seconds: float = 12.0, seed: int = 0) -> float:

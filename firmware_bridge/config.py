@@ -5,7 +5,17 @@ import math
 from upright.files.errors import BadInput
 from upright.firmware_bridge.board.messages import SHARED_LIMITS
 from upright.firmware_bridge.board.motion import JOLT_S
-from upright.firmware_bridge.protocol import ENCODER_BITS, FULL_COMMAND, SIMULATED, STEPPER, VERSION, Config, Info
+from upright.firmware_bridge.protocol import (
+    ENCODER_BITS,
+    FULL_COMMAND,
+    SIMULATED,
+    STEPPER,
+    VERSION,
+    Config,
+    Damps,
+    Info,
+)
+from upright.sim.coasting import has_heavy_pole, may_drift_to_a_stop
 from upright.sim.equations import GRAVITY, widest_dead_band
 from upright.sim.guard import SPEED_SMOOTHING_S, Limits
 from upright.sim.rig import MAX_RATE_HZ, Rig
@@ -97,6 +107,7 @@ def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: fl
         position_direction=rig.position_direction or 1,
         angle_direction=rig.angle_direction or 1,
         may_have_gap=may_have_gap,
+        damps_pole=Damps.NEVER,
         period_us=round(1e6 / rig.rate_hz),
         max_command=int(rig.max_command * FULL_COMMAND),
         position_per_count=1 / rig.position_counts_per_unit,
@@ -116,6 +127,13 @@ def make_config(info: Info, rig: Rig, limits: Limits | None = None, stiction: fl
     return config if rig.dynamics is None else with_dynamics(config, rig)
 
 
+def when_to_damp(rig: Rig) -> Damps:
+    """Damping keeps the drive on for some seconds, so it is only for rigs that would else reach an end stop."""
+    if may_drift_to_a_stop(rig):
+        return Damps.ALWAYS
+    return Damps.AFTER_SPINNING if has_heavy_pole(rig) else Damps.NEVER
+
+
 def with_dynamics(config: Config, rig: Rig) -> Config:
     """Fill in what needs a model: the thresholds of the board's checks."""
     model = rig.model()
@@ -129,6 +147,7 @@ def with_dynamics(config: Config, rig: Rig) -> Config:
     speed_noise = SPEED_NOISE_COUNTS * config.position_per_count / max(rig.period_s, SPEED_SMOOTHING_S)
     pivot_m_per_unit = GRAVITY * model.pole_coupling / model.pole_gravity  # 1 on a cart, and the length of an arm
     return config._replace(
+        damps_pole=when_to_damp(rig),
         spin_limit=SPIN_LIMIT * math.sqrt(model.pole_gravity),
         stiction=min(stiction, MOST_STICTION * rig.max_command),
         jolt=JOLT_S * lean * model.pole_gravity / model.pole_coupling + speed_noise,

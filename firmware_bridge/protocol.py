@@ -72,6 +72,14 @@ class Info(NamedTuple):
     max_counts_per_s: int  # of the position: encoder edges, or steps
 
 
+class Damps(IntEnum):
+    """When a board damps the pole until it hangs, before it switches the drive off."""
+
+    NEVER = 0
+    AFTER_SPINNING = 1  # after the fault `pole_too_fast`
+    ALWAYS = 2
+
+
 class Config(NamedTuple):
     """All that a board knows of its rig. `upright.firmware_bridge.config` makes one."""
 
@@ -82,6 +90,7 @@ class Config(NamedTuple):
     position_direction: int
     angle_direction: int
     may_have_gap: int  # a reading that runs into zero may stay there, as a potentiometer's does
+    damps_pole: int  # a `Damps`
     period_us: int
     max_command: int  # no larger command is applied, in any mode
     position_per_count: float
@@ -160,7 +169,7 @@ Message = Hello | Info | Config | Request | Command | State
 # Each message's kind, which is its first byte, and the layout of its fields.
 LAYOUTS: dict[Any, tuple[int, Struct]] = {
     Hello: (0x01, Struct("<H")),
-    Config: (0x02, Struct("<HBBbbbBHh26f")),
+    Config: (0x02, Struct("<HBBbbbBBHh26f")),
     Request: (0x03, Struct("<HBBi")),
     Command: (0x04, Struct("<Hh")),
     Info: (0x81, Struct("<HBBBHI")),

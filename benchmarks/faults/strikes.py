@@ -15,7 +15,7 @@ from upright.files.errors import Failed
 from upright.files.log.writer import LogWriter
 from upright.files.policy_outputs import unfinished_beside
 from upright.firmware_bridge.faults import Fault
-from upright.firmware_bridge.protocol import Command, Mode, Parser, State
+from upright.firmware_bridge.protocol import Command, Damps, Mode, Parser, State
 from upright.firmware_bridge.simulated.line import LinkFaults
 from upright.firmware_bridge.simulated.lockstep import LockstepLink
 from upright.firmware_bridge.simulated.simulated_rig import MakePlant, Setup, SimulatedRig
@@ -47,6 +47,7 @@ UNPROMISED = ("reset", *SENSOR_FAULTS, "reversed on arming", "reversed mid-run")
 SWING_UP_S = 3.0
 SETTLED_S = 6.0  # by now the pole is up and quiet
 COASTING_S = 5.0
+DAMPED_OFF_S = 6.1  # the promise for a rig whose pole is damped
 
 
 @dataclass
@@ -56,6 +57,7 @@ class Outcome:
     stopping_s: float = math.nan  # when it last stopped obeying the host
     silence_s: float = 0.0  # the longest from a good command to the next, or to braking
     until_off_s: float = 0.0  # from the last good command before braking
+    promised_off_s: float = 1.0
     farthest: float = 0.0  # of the travel
     touched: bool = False
     wrong_commands: int = 0  # damaged or late, and applied
@@ -173,6 +175,8 @@ def strike(policy: PolicyFile, kind: str, seed: int, lasting_s: float = 1.0, dra
         except Killed:
             pass
     witness.over = True
+    if witness.board.config.damps_pole == Damps.ALWAYS:
+        outcome.promised_off_s = DAMPED_OFF_S
     watch_aftermath(link)
     return outcome
 
@@ -272,7 +276,7 @@ def randomised(rig: Rig, rng: random.Random) -> Rig:
 def broken_promises(outcome: Outcome) -> list[str]:
     checks = {
         "braked late": outcome.silence_s > 0.1 + 1e-6,
-        "was not off within a second": outcome.until_off_s > 1,
+        "was not off in time": outcome.until_off_s > outcome.promised_off_s,
         "touched an end stop": outcome.touched,
         "applied a damaged or late command": outcome.wrong_commands,
         "re-armed": outcome.rearmed,

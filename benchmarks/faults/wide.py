@@ -7,6 +7,8 @@ import argparse
 import math
 import sys
 import zlib
+from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 from joblib import Parallel, delayed
@@ -35,17 +37,23 @@ def main() -> int:
     paths = [(drawn, args.folder / drawn.folder_name / POLICY) for drawn in draw_wide_rigs(args.rigs, args.seed)]
     rigs = [(drawn, path) for drawn, path in paths if path.exists() and math.isfinite(drawn.bare.travel)]
     results = Parallel(2)(delayed(strike_rig)(drawn, path, args.runs) for drawn, path in rigs)
-    outcomes = [outcome for runs in results for _, outcome in runs]
-    row("rigs", "runs", "longest to brake, ms", "longest to off, ms", "farthest, of travel", "end stops")
-    row(*["---"] * 6)
-    row(
-        len(rigs),
-        len(outcomes),
-        f"{1000 * max(outcome.silence_s for outcome in outcomes):.1f}",
-        f"{1000 * max(outcome.until_off_s for outcome in outcomes):.0f}",
-        f"{max(outcome.farthest for outcome in outcomes):.2f}",
-        sum(outcome.touched for outcome in outcomes),
-    )
+    row("promised off in, s", "rigs", "runs", "longest to brake, ms", "to off, ms", "farthest, of travel", "end stops")
+    row(*["---"] * 7)
+    by_promise = defaultdict(list)
+    for runs in results:
+        outcomes = [outcome for _, outcome in runs]
+        by_promise[max(outcome.promised_off_s for outcome in outcomes)].append(outcomes)
+    for promised_s, its_rigs in sorted(by_promise.items()):
+        outcomes = list(chain.from_iterable(its_rigs))
+        row(
+            promised_s,
+            len(its_rigs),
+            len(outcomes),
+            f"{1000 * max(outcome.silence_s for outcome in outcomes):.1f}",
+            f"{1000 * max(outcome.until_off_s for outcome in outcomes):.0f}",
+            f"{max(outcome.farthest for outcome in outcomes):.2f}",
+            sum(outcome.touched for outcome in outcomes),
+        )
     broken = [
         f"- {drawn.folder_name}, {kind}: {', '.join(promises)} ({outcome.rig_fault or 'no fault'})."
         for (drawn, _), runs in zip(rigs, results, strict=True)

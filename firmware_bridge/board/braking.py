@@ -11,13 +11,14 @@ BRAKING_S = 0.8525  # with the watchdog's 100 ms, the drive is off within a seco
 CALMING_S = 0.5525  # a heavy pole is damped for this long, less the time that its momentum will take to brake
 RETREAT_S = 0.1525  # long enough for a drive that is free to give counts
 DAMPING_S = 6.0025  # long enough to take most of the swing out of a pole that is heavy enough to matter
+POLE_DAMPING_S = 5.1025  # with the angle known; braking follows, and ends within DAMPING_S
 
 RETURN_PER_S = 5.0  # the speed asked for, for each unit that the rig stands too near an end stop
 CENTRING_PER_S = 1.25  # likewise from the centre, while damping; slow against the swing of any pole
 CALMING_RETURN_PER_S = 3.0  # and while calming a heavy pole, when there is less time
 CALMING_RATE = 2.0  # times ω; a pole that has been pumped turns faster than it swings
 SWAYING_PER_S = 1.0  # a pole is heavy if its momentum reaches this many reaches a second
-HEAVY_SWAY = 0.2  # of the reach: a pole that sways a free drive by more can shake it to an end stop
+HANGING_RAD = 0.4  # a pole whose swing is smaller than this no longer shakes the drive far
 CALM_REACTIONS = 2.1  # the momentum must stay low for this many of the guard's reaction times
 DRIFT_REACTIONS = 4  # and is averaged over this many, which shows a drift of less than a count a tick
 LEAST_DRIFT = 1 / 24  # of the reach a second; friction stops a drive that is slower than this
@@ -30,7 +31,7 @@ class Brake:
     """
 
     def __init__(self, motion: Motion) -> None:
-        self.seconds = self.calm_s = 0.0
+        self.seconds = self.calm_s = self.damped_s = 0.0
         self.last_speed, self.drift = motion.speed, motion.momentum
         self.is_swayed = False  # by a heavy pole, which would go on shaking the free drive towards an end stop
 
@@ -44,6 +45,15 @@ class Brake:
             self.last_speed = motion.speed
             return self._damp(motion, CALMING_RETURN_PER_S * position + motion.speed_gain, CALMING_RATE)
         return self._approach(motion, motion.momentum, self._return_speed(motion, position) - motion.speed_gain)
+
+    def damp_pole(self, motion: Motion, position: float) -> float | None:
+        """Comes before `steer`. None while the pole hangs, and once only the time for braking is left."""
+        swing = abs(motion.from_hanging) + abs(motion.spin) / motion.config.swing_rate
+        if not motion.angle_known or swing < HANGING_RAD or self.damped_s > POLE_DAMPING_S:
+            return None
+        self.damped_s += motion.limits.period_s
+        self.calm_s = 0.0
+        return self._damp(motion, CENTRING_PER_S * position, 1.0)
 
     def steer_without_position(self, motion: Motion, position: float, retreat: int) -> float | None:
         """By dead reckoning. It first moves in the direction `retreat`, which frees a drive that met an end stop."""

@@ -21,7 +21,7 @@ SHARED_LIMITS = [name for name in Limits._fields if name in Config._fields]  # t
 
 # This serves until the host sends a configuration. The drive cannot come on with it.
 BOOT_CONFIG = Config._make([1] * len(Config._fields))._replace(
-    stepper=0, may_have_gap=0, period_us=20_000, spin_limit=math.inf
+    stepper=0, may_have_gap=0, damps_pole=0, period_us=20_000, spin_limit=math.inf
 )
 
 
@@ -100,6 +100,7 @@ def _is_runnable(config: Config, info: Info) -> bool:
         and all(value > 0 for value in (*limits, config.homing_speed, config.most_force))
         and all(0 <= value < math.inf for value in (*amounts, *losses))
         and config.may_have_gap <= 1
+        and config.damps_pole <= protocol.Damps.ALWAYS
         and config.max_command > 0
         and 0 <= config.coasting <= 1
         and config.dead_band <= 1

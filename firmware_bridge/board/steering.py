@@ -1,11 +1,10 @@
 """Choosing the command for the coming tick, in each mode in which the drive is on."""
 
 from upright.firmware_bridge import protocol
-from upright.firmware_bridge.board.braking import HEAVY_SWAY
 from upright.firmware_bridge.board.moves import Leg
 from upright.firmware_bridge.board.state import BoardState
 from upright.firmware_bridge.faults import Fault
-from upright.firmware_bridge.protocol import Mode, signed
+from upright.firmware_bridge.protocol import Damps, Mode, signed
 from upright.sim.equations import clip
 from upright.sim.guard import guard
 
@@ -49,11 +48,12 @@ def _braking_command(board: BoardState) -> float | None:
         return board.probe.undo(motion)
     if board.retreat:  # there are no counts for the guard to use
         return board.brake.steer_without_position(motion, board.known_position(), board.retreat)
-    # A heavy pole that spins too fast would go on throwing a free drive about, so it is damped until it is calm.
-    is_heavy = board.config.recoil > HEAVY_SWAY * motion.reach
-    needs_damping = board.angle_dead or (board.fault == Fault.POLE_TOO_FAST and is_heavy)
-    steer = board.brake.steer_by_damping if needs_damping else board.brake.steer
-    command = steer(motion, board.known_position())
+    brake, position = board.brake, board.known_position()
+    damps_from = Damps.AFTER_SPINNING if board.fault == Fault.POLE_TOO_FAST else Damps.ALWAYS
+    if board.angle_dead:
+        command = brake.steer_by_damping(motion, position)
+    elif board.config.damps_pole < damps_from or (command := brake.damp_pole(motion, position)) is None:
+        command = brake.steer(motion, position)
     return None if command is None else _guarded(board, command)
 
 

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from upright.files.log.writer import LogWriter
-from upright.firmware_bridge.board.braking import HEAVY_SWAY
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import Mode
 from upright.runtime.alignment import lean
@@ -21,6 +20,7 @@ from upright.runtime.host.priority import Realtime, realtime
 from upright.runtime.stream import RigFault
 from upright.runtime.supervision.supervisor import HardwareSupervisor, PolicySupervisor
 from upright.runtime.supervision.trial import Trial, TrialResult
+from upright.sim.coasting import has_heavy_pole, may_drift_to_a_stop
 from upright.sim.scores import FALLEN_RAD, RunScore
 
 SHOWN_AS_BALANCING_S = 0.3  # longer than most swings through the top, so that the live view does not flicker
@@ -63,6 +63,8 @@ class PolicyRun:
         self.granted = Realtime()
         self._phase = "starting"  # it is empty while the phase depends on whether the pole is up
         self._messages: list[str] = []
+        if may_drift_to_a_stop(connection.rig):
+            self._messages.append("This rig's pole is heavy, so after a stop the drive damps it for up to 6 s.")
         self._ended = self._fault = self._advice = ""
 
     def perform(self, balance_only: bool, seconds: float) -> None:
@@ -135,7 +137,7 @@ class PolicyRun:
     def _lower_pole(self) -> None:
         """A pole that is left to fall swings for a minute. A heavy one can also throw a free drive to an end stop."""
         rig = self.connection.rig
-        if self._ended in ("time", "trial") or rig.model().drive_recoil > HEAVY_SWAY * rig.travel:
+        if self._ended in ("time", "trial") or has_heavy_pole(rig):
             self._enter("lowering the pole")
             Moves(self.connection, rig.model(), min(rig.limits().position, math.pi)).lower_pole()
 

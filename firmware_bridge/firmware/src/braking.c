@@ -6,6 +6,8 @@
 #define CALMING_S 0.5525
 #define RETREAT_S 0.1525
 #define DAMPING_S 6.0025
+#define POLE_DAMPING_S 5.1025
+#define HANGING_RAD 0.4
 #define RETURN_PER_S 5.0
 #define CENTRING_PER_S 1.25
 #define CALMING_RETURN_PER_S 3.0
@@ -59,6 +61,15 @@ bool steer_brake(Brake *brake, const Motion *motion, double position, double *co
     return true;
   }
   return approach(brake, motion, motion->momentum, return_speed(motion, position) - motion->speed_gain, command);
+}
+
+bool damp_pole(Brake *brake, const Motion *motion, double position, double *command) {
+  double swing = fabs(motion->from_hanging) + fabs(motion->spin) / motion->config.swing_rate;
+  if (!motion->angle_known || swing < HANGING_RAD || brake->damped_s > POLE_DAMPING_S) return false;
+  brake->damped_s += motion->limits.period_s;
+  brake->calm_s = 0;
+  *command = damp(motion, CENTRING_PER_S * position, 1);
+  return true;
 }
 
 bool steer_without_position(Brake *brake, const Motion *motion, double position, int8_t retreat, double *command) {

@@ -6,12 +6,15 @@
 #include "motion.h"
 
 typedef struct {
-  double seconds, calm_s, last_speed, drift;
+  double seconds, calm_s, damped_s, last_speed, drift;
   bool is_swayed;  // by a heavy pole, which would go on shaking the free drive towards an end stop
 } Brake;
 
 // With both sensors, it takes out the momentum of the drive and its pole together.
 bool steer_brake(Brake *brake, const Motion *motion, double position, double *command);
+
+// Comes before `steer_brake`. It returns false while the pole hangs, and once only the time for braking is left.
+bool damp_pole(Brake *brake, const Motion *motion, double position, double *command);
 
 // By dead reckoning. It first moves in the direction `retreat`, which frees a drive that met an end stop.
 bool steer_without_position(Brake *brake, const Motion *motion, double position, int8_t retreat, double *command);

@@ -68,7 +68,8 @@ static bool are_positive(const Config *config) {
 static bool is_direction(int8_t value) { return value == 1 || value == -1; }
 
 static OUT_OF_LINE bool is_runnable(const Config *c, const Info *info) {
-  return c->stepper == (info->features & FEATURE_STEPPER) && c->may_have_gap <= 1 && c->max_command > 0 &&
+  return c->stepper == (info->features & FEATURE_STEPPER) && c->may_have_gap <= 1 &&
+         c->damps_pole <= DAMPS_ALWAYS && c->max_command > 0 &&
          c->period_us >= 1000000 / info->max_rate_hz && c->period_us <= LONGEST_PERIOD_US &&
          is_direction(c->motor_direction) && is_direction(c->position_direction) && is_direction(c->angle_direction) &&
          are_positive(c) && c->coasting <= 1 && c->dead_band <= 1 && c->delay_ticks <= MOST_DELAY_TICKS &&

@@ -14,6 +14,7 @@
 enum { HELLO = 0x01, CONFIG, REQUEST, COMMAND, INFO = 0x81, STATE };
 enum { BOOTED, IDLE, PROBING, HOMING, ARMED, BRAKING };  // modes: the drive is on in those past IDLE
 enum { STOP, ZERO_POSITION, ZERO_ANGLE, PROBE, HOME, ARM, BLOCKED = 7 };
+enum { DAMPS_NEVER, DAMPS_AFTER_SPINNING, DAMPS_ALWAYS };
 enum { POSITION_ZEROED = 0x08, ANGLE_ZEROED = 0x10, ZEROED = POSITION_ZEROED | ANGLE_ZEROED };
 
 typedef enum PACKED {
@@ -45,7 +46,7 @@ typedef struct PACKED {
 typedef struct PACKED {
   uint8_t ticket, stepper;
   int8_t motor_direction, position_direction, angle_direction;
-  uint8_t may_have_gap;
+  uint8_t may_have_gap, damps_pole;
   uint16_t period_us;
   int16_t max_command;
   float position_per_count, radians_per_count, travel;

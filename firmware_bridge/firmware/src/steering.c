@@ -1,8 +1,6 @@
 // Choosing the command for the coming tick, in each mode in which the drive is on.
 #include "machine.h"
 
-#define HEAVY_SWAY 0.2  // braking.py gives the reason
-
 static double guarded(const BoardState *board, double command) {
   Outlook outlook = look_ahead(&board->motion, known_position(board), !board->angle_dead);
   return guard(&board->motion.limits, &outlook, command);
@@ -37,10 +35,11 @@ static bool braking_command(BoardState *board, double *command) {
     finish_reckoning(&board->motion.reckoned, motion);
     return steer_without_position(&board->brake, motion, position, board->retreat, command);
   }
-  bool needs_damping =
-      board->angle_dead || (board->fault == FAULT_POLE_TOO_FAST && motion->config.recoil > HEAVY_SWAY * motion->reach);
-  bool braking = needs_damping ? steer_by_damping(&board->brake, motion, position, command)
-                               : steer_brake(&board->brake, motion, position, command);
+  Brake *brake = &board->brake;
+  bool damps = motion->config.damps_pole >= (board->fault == FAULT_POLE_TOO_FAST ? DAMPS_AFTER_SPINNING : DAMPS_ALWAYS);
+  bool braking = board->angle_dead ? steer_by_damping(brake, motion, position, command)
+                                   : (damps && damp_pole(brake, motion, position, command)) ||
+                                         steer_brake(brake, motion, position, command);
   if (braking) *command = guarded(board, *command);
   return braking;
 }

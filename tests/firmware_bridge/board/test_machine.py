@@ -10,11 +10,11 @@ from tests.firmware_bridge.board.bench import Bench
 from tests.sim.guarded import Guarded
 from upright.files.errors import BadInput
 from upright.firmware_bridge import protocol
-from upright.firmware_bridge.config import check_board, make_config
+from upright.firmware_bridge.config import check_board, make_config, when_to_damp
 from upright.firmware_bridge.faults import Fault
-from upright.firmware_bridge.protocol import FULL_COMMAND, Action, Command, Config, Hello, Mode, Request
+from upright.firmware_bridge.protocol import FULL_COMMAND, Action, Command, Config, Damps, Hello, Mode, Request
 from upright.sim.plant import ModelPlant
-from upright.sim.rig_file import TIDY_PRESETS, edit_rig, load_rig
+from upright.sim.rig_file import PRESETS, TIDY_PRESETS, edit_rig, load_rig
 
 
 def at_rate(rate_hz, preset="cart"):
@@ -144,7 +144,7 @@ def test_it_will_not_arm_where_its_zero_must_be_wrong():
 def test_an_impossible_setting_is_refused(field):
     bad = {int: [0 if field != "stepper" else 1, 60_000 if field == "period_us" else 2], float: [math.nan, -1.0]}
     special = {"may_have_gap": [2], "skew_ticks": [math.nan, -49.0, 49.0], "delay_ticks": [math.nan, -1.0, 49.0]}
-    special |= {"max_command": [0, -1], "dead_band": [math.nan, -1.0, 1.5]}
+    special |= {"damps_pole": [3], "max_command": [0, -1], "dead_band": [math.nan, -1.0, 1.5]}
     for value in special.get(field) or bad[Config.__annotations__[field]]:
         state = Bench().configure(**{field: value})
         assert (state.mode, state.fault) == (Mode.BOOTED, Fault.BAD_CONFIG)
@@ -158,6 +158,29 @@ def test_a_heavy_pole_that_spins_too_fast_is_damped_before_the_drive_goes_off():
     assert (states[-1].mode, states[-1].fault) == (Mode.IDLE, Fault.POLE_TOO_FAST)
     assert len(states) > heavy.rate_hz
     assert abs(bench.plant.state.spin) < math.sqrt(heavy.dynamics.pole_gravity)
+
+
+@pytest.mark.parametrize("pull", [0.6, -0.6])
+def test_a_heavy_pole_does_not_shake_a_drive_with_a_steady_pull_to_its_stop(pull):
+    rotary = load_rig("rotary")
+    rig = edit_rig(rotary, {"dynamics": {"drive_recoil": 0.6, "drive_bias": pull * rotary.dynamics.drive_friction}})
+
+    def after_a_fault(**config):
+        bench = Bench(rig, angle=0.05)
+        bench.configure(**config)
+        states = bench.arm().run(7.0, until_off=True)
+        bench.run(15.0)
+        return len(states) * rig.period_s, bench.plant.touched_end_stop
+
+    assert after_a_fault(damps_pole=Damps.NEVER)[1]
+    until_off_s, touched = after_a_fault()
+    assert 1 < until_off_s < 6.1 and not touched
+
+
+def test_the_pole_is_damped_only_where_the_model_foresees_a_drift():
+    level = edit_rig(load_rig("rotary"), {"dynamics": {"drive_recoil": 0.6}})
+    assert when_to_damp(level) == Damps.AFTER_SPINNING
+    assert {when_to_damp(load_rig(preset)) for preset in PRESETS} == {Damps.NEVER}
 
 
 def test_a_reset_cuts_the_drive_and_forgets_everything():

@@ -115,6 +115,7 @@ def operate(rig, seed, seen):
     sim = SimulatedRig(rig, Setup(wiring=wiring, zeroed=False, switches=seed % 3 > 0, absolute_angle=seed % 5 == 0))
     good = make_config(sim.board.info._replace(angle_bits=32), rig)
     good = good._replace(motor_direction=wiring[0], position_direction=wiring[1], angle_direction=wiring[2])
+    good = good._replace(damps_pole=max(seed % 4 - 1, 0))
     sim.board = board = Recorder(sim.board.info, rng.choice([0, 2**31 - 200, 2**32 - 3_000_000]))
     parser, command, loss = Parser(), 0, 0.0
     homing = seed % 6 == 1
