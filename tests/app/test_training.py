@@ -18,6 +18,7 @@ from tests.runtime.fakes import write_policy
 from upright.cli import main
 from upright.sim.rig_file import edit_rig
 from upright.train.checkpoint import checksum
+from upright.train.problems import recipes
 
 QUICK = ["--env", "CartPole-v1", "--steps", "2000"]
 
@@ -106,7 +107,8 @@ def test_training_from_a_checkpoint_starts_with_its_weights_on_another_fit(train
     assert "do not suit" in refusal(capsys, "train", *QUICK, "--from", str(checkpoint))
 
 
-def test_a_hopeless_rig_stops_after_two_rounds_with_its_cause():
+def test_a_hopeless_rig_stops_after_two_rounds_with_its_cause(monkeypatch):
+    monkeypatch.setitem(recipes.PPO_ON_FLAWED_RIGS, "round_steps", 1_500_000)
     rig = edit_rig(upright.load_rig("stepper-rotary"), {"dynamics": {"drive_delay_s": 0.09, "angle_noise": 0.002}})
     with pytest.raises(upright.Failed, match="The cause is the delay of 90 ms"):
         upright.train_policy(rig)

@@ -22,8 +22,9 @@ from upright.train.tasks.rig.pendulum import PendulumTask
 from upright.train.tasks.rig.randomise import draw_models, spreads
 from upright.train.tasks.rig.starts import trial_starts
 
-# Factors on the LQR's tolerable errors. The first of each is the usual choice, and wins a tie.
-POSITION_FACTORS, COMMAND_FACTORS = (1.0, 0.5, 0.25), (1.0, 0.5, 2.0)
+# Factors on the LQR's tolerable errors. Of the regulators that balance the most rigs, the steadiest wins.
+POSITION_FACTORS, COMMAND_FACTORS = (1.0, 2.0, 0.5, 0.25), (1.0, 0.5, 2.0)
+STEADY_RIGS, STEADY_SPREAD, STEADY_S = 16, 0.25, 12.0  # steadiness is judged near the rig's own values
 SWING_UP_RANGES = np.array(  # of the `choices` of `_swing_up`
     [
         (0.25, 1.0),  # the amplitude, as a share of the most that the drive and the travel allow
@@ -52,7 +53,8 @@ def tuned(rig: Rig, task: str, effort: int = 1) -> Controller:
     observer = Observer(rig)
     designs = [design_for(rig, *factors) for factors in product(POSITION_FACTORS, COMMAND_FACTORS)]
     regulators = [Gains(*design.K[0]) for design in designs]
-    index = int(_merits(rig, observer, "balance", regulators, FINAL_RIGS).argmax())
+    merits = _merits(rig, observer, "balance", regulators, FINAL_RIGS)
+    index = int(np.where(merits == merits.max(), _rms_rad(rig, observer, regulators), math.inf).argmin())
     gains = regulators[index] if task == "balance" else _best_swing_up(rig, observer, regulators[index], effort)
     return Controller(rig, observer, [gains], designs[index])
 
@@ -89,6 +91,25 @@ def _swing_up(rig: Rig, regulator: Gains, choices: Array) -> Gains:
     )
 
 
+def _batch(rig: Rig, observer: Observer, task: str, starts: Array, candidates: int) -> PendulumTask:
+    """Each start once for each candidate."""
+    return PendulumTask(
+        rig, task, len(starts) * candidates, starts.repeat(candidates, axis=0), window=observer.scales.window
+    )
+
+
+def _rms_rad(rig: Rig, observer: Observer, regulators: Sequence[Gains]) -> Array:
+    """For each regulator, the mean RMS angle once the pole has settled. Dry friction keeps it rocking."""
+    rng, ticks = np.random.default_rng(SEED), math.ceil(STEADY_S * rig.rate_hz)
+    starts = trial_starts(rig, "balance", draw_models(rig, STEADY_RIGS, rng, spread=STEADY_SPREAD), rng, ticks + 1)
+    batch, controller = _batch(rig, observer, "balance", starts, len(regulators)), Controller(rig, observer, regulators)
+    angles = np.empty((ticks, batch.size))
+    for tick in range(ticks):
+        batch.step(controller(batch.obs))
+        angles[tick] = batch.field("angle")
+    return angles[ticks // 3 :].std(axis=0).reshape(STEADY_RIGS, -1).mean(axis=0)
+
+
 def _merits(
     rig: Rig, observer: Observer, task: str, candidates: Sequence[Gains], rigs: int, second_cost: float = 0.0
 ) -> Array:
@@ -96,9 +117,7 @@ def _merits(
     rng, deadline_s = np.random.default_rng([SEED, rigs]), SWING_UP_S if task == "swing-up" else 0.0
     ticks = math.ceil((deadline_s + HOLD_S) * rig.rate_hz)
     starts = trial_starts(rig, task, draw_models(rig, rigs, rng, training=True), rng, ticks)
-    batch = PendulumTask(
-        rig, task, rigs * len(candidates), starts.repeat(len(candidates), axis=0), window=observer.scales.window
-    )
+    batch = _batch(rig, observer, task, starts, len(candidates))
     down_ticks, guarded, ended = np.zeros(batch.size), np.zeros(batch.size, bool), np.zeros(batch.size, bool)
     ticks_so_far = iter(range(1, ticks + 1))
 

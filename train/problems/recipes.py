@@ -42,11 +42,19 @@ _RIG_SEQUENTIAL = _RIG_POPULATION | {"round_steps": 3_000_000, "patience": 50}  
 RIG: dict[str, Recipe] = {
     # Sampling noise shakes a sticking joint free, but the exported file sends the mean. So the noise is reduced late
     # in a round, and the policy learns to deal with dry friction.
-    "ppo": {"noise": 0.5, "trace": 0.85, "entropy": 0.02, "round_steps": 8_000_000},
+    "ppo": {"noise": 0.3, "trace": 0.92, "entropy": 0.05, "round_steps": 6_000_000},
     "reinforce-q": _RIG_REINFORCE | {"envs": 1024, "learning_rate": 0.05},
     "reinforce-trajectory": _RIG_REINFORCE | {"envs": 256},
     "reinforce-step": _RIG_REINFORCE,
-    "reinforce": _RIG_REINFORCE | {"envs": 128, "rollout": 200, "discount": 0.997, "learning_rate": 0.005, "rounds": 5},
+    # It takes one step for each batch, so it needs many small batches. Its baseline values what an episode leaves out.
+    "reinforce": {
+        "envs": 128,
+        "rollout": 80,
+        "discount": 0.99,
+        "learning_rate": 0.006,
+        "critic_steps": 8,
+        "round_steps": 3_000_000,
+    },
     "actor-critic": {"envs": 128, "round_steps": 5_000_000, "rounds": 3, "learning_rate": 0.003, "entropy": 0.02},
     "trpo": {"envs": 256, "round_steps": 2_000_000, "rounds": 3},
     **dict.fromkeys(("hill-climb", "genetic", "cross-entropy", "particle-swarm"), _RIG_POPULATION),
@@ -55,4 +63,5 @@ RIG: dict[str, Recipe] = {
     "bayesian": _RIG_SEQUENTIAL | {"round_steps": 800_000},
 }
 # With noise, delay or a sticky bearing, the critic sees less of the state, so more of the advantage comes from rewards.
-PPO_ON_FLAWED_RIGS: Recipe = {"trace": 0.94, "entropy": 0.01}
+PPO_ON_FLAWED_RIGS: Recipe = {"noise": 0.5, "trace": 0.94, "entropy": 0.01, "round_steps": 8_000_000}
+REINFORCE_ON_SWING_UP: Recipe = {"envs": 256, "learning_rate": 0.015, "round_steps": 8_000_000, "rounds": 3}
