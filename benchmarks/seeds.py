@@ -13,15 +13,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--rigs", nargs="+", default=PRESETS)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--algo", default="ppo")
+    parser.add_argument("--task", default="swing-up")
     args = parser.parse_args()
     print("| preset | seeds passed | worst success | swing-up, s | RMS, ° | command change | median s | longest s |")
     print("| --- " * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "policy.onnx")
         for rig in args.rigs:
             scores, seconds = [], []
-            for seed in range(args.seeds):
+            for seed in range(args.first_seed, args.first_seed + args.seeds):
                 try:
-                    trained = upright.train_policy(rig, Path(folder, "policy.onnx"), seed=seed)
+                    trained = upright.train_policy(rig, path, algo=args.algo, task=args.task, seed=seed)
                 except upright.Failed:
                     continue
                 scores.append(upright.evaluate_policy(trained.policy, seed=seed))

@@ -35,7 +35,8 @@ class TextOnly(io.TextIOBase):
         return len(text)
 
     def flush(self) -> None:
-        self.stream.flush()
+        if not self.stream.closed:  # the garbage collector flushes, and may have closed that stream first
+            self.stream.flush()
 
 
 class Tolerant(io.TextIOBase):

@@ -27,7 +27,7 @@ LEAST_DRIFT = 1 / 24  # of the reach a second; friction stops a drive that is sl
 class Brake:
     """Stops a DC drive. It takes out the momentum of drive and pole together, as whatever is left coasts on.
 
-    Each method gives the next command, or None once the drive can go off. `position` is the counted one.
+    Each `steer` method gives the next command, or None once the drive can go off. `position` is the counted one.
     """
 
     def __init__(self, motion: Motion) -> None:
@@ -46,15 +46,6 @@ class Brake:
             return self._damp(motion, CALMING_RETURN_PER_S * position + motion.speed_gain, CALMING_RATE)
         return self._approach(motion, motion.momentum, self._return_speed(motion, position) - motion.speed_gain)
 
-    def damp_pole(self, motion: Motion, position: float) -> float | None:
-        """Comes before `steer`. None while the pole hangs, and once only the time for braking is left."""
-        swing = abs(motion.from_hanging) + abs(motion.spin) / motion.config.swing_rate
-        if not motion.angle_known or swing < HANGING_RAD or self.damped_s > POLE_DAMPING_S:
-            return None
-        self.damped_s += motion.limits.period_s
-        self.calm_s = 0.0
-        return self._damp(motion, CENTRING_PER_S * position, 1.0)
-
     def steer_without_position(self, motion: Motion, position: float, retreat: int) -> float | None:
         """By dead reckoning. It first moves in the direction `retreat`, which frees a drive that met an end stop."""
         wanted = self._return_speed(motion, position + motion.reckoned_distance)
@@ -62,13 +53,24 @@ class Brake:
             wanted, self.calm_s = retreat * motion.wrong_speed, 0.0
         return self._approach(motion, motion.reckoned_momentum, wanted)
 
-    def steer_by_damping(self, motion: Motion, position: float) -> float | None:
-        """The drive acts as a damper until the pole no longer drags it about. This needs no angle."""
-        limits, swing_rate = motion.limits, motion.config.swing_rate
-        self.seconds += limits.period_s
-        self.calm_s = self.calm_s + limits.period_s if abs(motion.speed) < motion.wrong_speed / 4 else 0.0
-        if self.calm_s * swing_rate > math.pi or self.seconds > DAMPING_S:  # half a swing passes through its fastest
-            return None
+    def is_dragged(self, motion: Motion) -> bool:
+        """Whether the pole still drags the drive about, and there is time left to damp it. This needs no angle."""
+        period_s = motion.limits.period_s
+        self.seconds += period_s
+        self.calm_s = self.calm_s + period_s if abs(motion.speed) < motion.wrong_speed / 4 else 0.0
+        # Half a swing passes through its fastest.
+        return self.calm_s * motion.config.swing_rate <= math.pi and self.seconds <= DAMPING_S
+
+    def pole_swings(self, motion: Motion) -> bool:
+        """Whether the pole does not yet hang, and there is time left to damp it before `steer`."""
+        swing = abs(motion.from_hanging) + abs(motion.spin) / motion.config.swing_rate
+        if not motion.angle_known or swing < HANGING_RAD or self.damped_s > POLE_DAMPING_S:
+            return False
+        self.damped_s += motion.limits.period_s
+        self.calm_s = 0.0
+        return True
+
+    def damping_command(self, motion: Motion, position: float) -> float:
         return self._damp(motion, CENTRING_PER_S * position, 1.0)
 
     @staticmethod

@@ -49,11 +49,10 @@ def _braking_command(board: BoardState) -> float | None:
     if board.retreat:  # there are no counts for the guard to use
         return board.brake.steer_without_position(motion, board.known_position(), board.retreat)
     brake, position = board.brake, board.known_position()
-    damps_from = Damps.AFTER_SPINNING if board.fault == Fault.POLE_TOO_FAST else Damps.ALWAYS
-    if board.angle_dead:
-        command = brake.steer_by_damping(motion, position)
-    elif board.config.damps_pole < damps_from or (command := brake.damp_pole(motion, position)) is None:
-        command = brake.steer(motion, position)
+    damps = board.config.damps_pole >= (Damps.AFTER_SPINNING if board.fault == Fault.POLE_TOO_FAST else Damps.ALWAYS)
+    if brake.is_dragged(motion) if board.angle_dead else damps and brake.pole_swings(motion):
+        return _guarded(board, brake.damping_command(motion, position))
+    command = None if board.angle_dead else brake.steer(motion, position)
     return None if command is None else _guarded(board, command)
 
 

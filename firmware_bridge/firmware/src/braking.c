@@ -63,15 +63,6 @@ bool steer_brake(Brake *brake, const Motion *motion, double position, double *co
   return approach(brake, motion, motion->momentum, return_speed(motion, position) - motion->speed_gain, command);
 }
 
-bool damp_pole(Brake *brake, const Motion *motion, double position, double *command) {
-  double swing = fabs(motion->from_hanging) + fabs(motion->spin) / motion->config.swing_rate;
-  if (!motion->angle_known || swing < HANGING_RAD || brake->damped_s > POLE_DAMPING_S) return false;
-  brake->damped_s += motion->limits.period_s;
-  brake->calm_s = 0;
-  *command = damp(motion, CENTRING_PER_S * position, 1);
-  return true;
-}
-
 bool steer_without_position(Brake *brake, const Motion *motion, double position, int8_t retreat, double *command) {
   double wanted = return_speed(motion, position + motion->reckoned.distance);
   if (brake->seconds < RETREAT_S) {
@@ -81,11 +72,20 @@ bool steer_without_position(Brake *brake, const Motion *motion, double position,
   return approach(brake, motion, motion->reckoned.momentum, wanted, command);
 }
 
-bool steer_by_damping(Brake *brake, const Motion *motion, double position, double *command) {
+bool is_dragged(Brake *brake, const Motion *motion) {
   double period = motion->limits.period_s;
-  double swing_rate = motion->config.swing_rate;
   brake->seconds += period;
   brake->calm_s = fabs(motion->speed) < STILL_SPEED * motion->wrong_speed ? brake->calm_s + period : 0;
-  *command = damp(motion, CENTRING_PER_S * position, 1);
-  return brake->calm_s * swing_rate <= M_PI && brake->seconds <= DAMPING_S;  // half a swing passes through its fastest
+  // Half a swing passes through its fastest.
+  return brake->calm_s * motion->config.swing_rate <= M_PI && brake->seconds <= DAMPING_S;
 }
+
+bool pole_swings(Brake *brake, const Motion *motion) {
+  if (!motion->angle_known || brake->damped_s > POLE_DAMPING_S) return false;
+  if (fabs(motion->spin) / motion->config.swing_rate + fabs(motion->from_hanging) < HANGING_RAD) return false;
+  brake->damped_s += motion->limits.period_s;
+  brake->calm_s = 0;
+  return true;
+}
+
+double damping_command(const Motion *motion, double position) { return damp(motion, CENTRING_PER_S * position, 1); }

@@ -22,7 +22,7 @@ typedef union {
   uint8_t frame[FRAME_SIZE(HEADER_SIZE + sizeof(State))];
 } Outgoing;
 
-static void send(Outgoing *message, uint8_t kind) {
+static OUT_OF_LINE void send(Outgoing *message, uint8_t kind) {
   message->kind = kind;
   message->tick = machine.tick_count;
   board_write(message->frame, encode(message->frame));

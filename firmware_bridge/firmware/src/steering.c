@@ -36,12 +36,15 @@ static bool braking_command(BoardState *board, double *command) {
     return steer_without_position(&board->brake, motion, position, board->retreat, command);
   }
   Brake *brake = &board->brake;
-  bool damps = motion->config.damps_pole >= (board->fault == FAULT_POLE_TOO_FAST ? DAMPS_AFTER_SPINNING : DAMPS_ALWAYS);
-  bool braking = board->angle_dead ? steer_by_damping(brake, motion, position, command)
-                                   : (damps && damp_pole(brake, motion, position, command)) ||
-                                         steer_brake(brake, motion, position, command);
-  if (braking) *command = guarded(board, *command);
-  return braking;
+  uint8_t damps_from = board->fault == FAULT_POLE_TOO_FAST ? DAMPS_AFTER_SPINNING : DAMPS_ALWAYS;
+  bool damps = motion->config.damps_pole >= damps_from;
+  if (board->angle_dead ? is_dragged(brake, motion) : damps && pole_swings(brake, motion)) {
+    *command = damping_command(motion, position);
+  } else if (board->angle_dead || !steer_brake(brake, motion, position, command)) {
+    return false;
+  }
+  *command = guarded(board, *command);
+  return true;
 }
 
 double choose_command(BoardState *board) {

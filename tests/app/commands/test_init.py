@@ -29,7 +29,9 @@ def type_in(monkeypatch, *answers):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset_gives_its_sizes_and_nothing_that_must_be_measured(preset):
     rig = upright.load_rig(upright.init_rig(preset=preset).output)
-    assert rig == replace(upright.load_rig(preset), dynamics=None, max_counts_per_s=rig.max_counts_per_s)
+    assert rig == replace(
+        upright.load_rig(preset), dynamics=None, uncertainty={}, max_counts_per_s=rig.max_counts_per_s
+    )
     assert (rig.motor_direction, rig.position_direction, rig.angle_direction) == (None, None, None)
     assert re.search(rf"travel = .* from the {preset} preset", rig.text)
 
@@ -37,7 +39,7 @@ def test_a_preset_gives_its_sizes_and_nothing_that_must_be_measured(preset):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_dynamics_are_copied_on_request_and_marked(preset):
     rig = upright.load_rig(upright.init_rig(preset=preset, keep_dynamics=True).output)
-    assert rig == upright.load_rig(preset) and "NOT MEASURED" in rig.text
+    assert rig == replace(upright.load_rig(preset), uncertainty={}) and "NOT MEASURED" in rig.text
 
 
 @pytest.mark.parametrize("preset", PRESETS)
