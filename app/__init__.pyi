@@ -1,6 +1,7 @@
 """The public names and where each lives. Type checkers read this file, and so does the lazy loader."""
 
 from .commands.auto import run_auto as run_auto
+from .commands.c_export import export_c as export_c
 from .commands.calibration import calibrate_rig as calibrate_rig
 from .commands.demo import run_demo as run_demo
 from .commands.evaluation import evaluate_policy as evaluate_policy

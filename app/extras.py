@@ -7,6 +7,7 @@ from upright.files.errors import BadInput
 
 EXTRA_OF = {
     **dict.fromkeys(("torch", "numba", "llvmlite", "scipy", "gymnasium", "onnx", "safetensors", "joblib"), "train"),
+    **dict.fromkeys(("emx_onnx_cgen", "jinja2"), "train"),
     "PIL": "report",
     "plotly": "report",
     "pymoo": "search",

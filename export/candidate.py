@@ -9,9 +9,10 @@ import numpy as np
 from torch import nn
 
 from upright.export.graph import run_module, serialise, trace
-from upright.export.proof import check_agreement, visited_states
+from upright.export.proof import check_agreement
 from upright.runtime.policy_file import onnxruntime, parse_policy
 from upright.train.problems.problem import Problem, Verdict
+from upright.train.tasks.evaluator import visited_states
 from upright.train.tasks.task import Act, Task
 
 # Environments that give the observations on which the file is compared with torch. Gymnasium's are slower to step.

@@ -7,22 +7,11 @@ from upright.export.graph import run_module
 from upright.files.errors import Failed
 from upright.runtime.policy_file import PolicyFile
 from upright.sim.arrays import Array
-from upright.train.tasks.task import Act, Task
 
 TOLERANCE = 2e-3  # onnxruntime adds float32 numbers in another order, and the state observer has large weights
-STEPS = 200  # of each environment, to collect the states for the comparison
 # A file that samples is called twice. With this many states whose most likely level is less likely than this,
 # the two calls cannot agree by chance.
 UNCERTAIN_STATES, UNCERTAIN_PROBABILITY = 200, 0.9
-
-
-def visited_states(task: Task, act: Act) -> Array:
-    """Observations from a closed-loop run."""
-    states = []
-    for _ in range(STEPS):
-        states.append(task.obs.copy())
-        task.step(act(task.obs))
-    return np.concatenate(states)
 
 
 def check_agreement(file: PolicyFile, module: nn.Module, obs: Array) -> float:

@@ -24,6 +24,7 @@ def _json_result(name: str, kind: bytes) -> Kind:
 
 
 REPORT_SIGNATURE = b'content="Upright report"'  # near the start of each page and animation
+C_SIGNATURE = b"A policy written by `upright export`"  # the first words of the source and of the header
 
 POLICY = _kind("a whole policy file of Upright's", rb"\n\x07upright\x12")  # the metadata's key, as protobuf encodes it
 CHECKPOINT = _kind("a checkpoint", rb'"__metadata__":\s*\{\s*"upright"')
@@ -31,6 +32,7 @@ FITTED_RIG = _kind("this rig's file or an earlier fit", rb"(?m)^\[uncertainty\]"
 FIT = _json_result("a fit's result", b"fit")
 TIMING = _json_result("a timing result", b"timing")
 COMPARISON = _json_result("a comparison", b"comparison")
+C_SOURCE = _kind("a policy that Upright wrote as C", C_SIGNATURE)
 REPORT = _kind("a report", REPORT_SIGNATURE)
 
 # A recording, or a rig file that is being started, is not a later version of any other file.

@@ -17,7 +17,7 @@ COMMANDS = {
     "calibrate": "move the rig safely, and record a log for system identification",
     "identify": "fit the rig's dynamics to logs (system identification)",
     "train": "train a policy, check it and export it to ONNX",
-    "export": "export a checkpoint again, with other options",
+    "export": "write a policy as C, or export a checkpoint again with other options",
     "evaluate": "score a policy file in simulation",
     "sim": "run a simulated rig that appears as a serial device",
     "timing": "check, with the drive off, that this computer and the link can hold the control rate",

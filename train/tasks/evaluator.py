@@ -25,6 +25,7 @@ TEST_RIGS = 1000
 PASS_THRESHOLD = 0.99  # the share of rigs on which a policy must succeed
 THREADS = 2  # the kernels and onnxruntime both run without the interpreter's lock
 BATCH = 512  # the most rigs that one thread runs together
+VISITING_STEPS = 200  # of each environment, to collect states on which two forms of a policy are compared
 SCORED_VALUES = 2_000_000  # angles scored at a time; that takes a few hundredths of a second, so Ctrl-C acts soon
 
 
@@ -39,6 +40,15 @@ def play(task: Task, act: Act, discount: float = 1.0, watch: Callable[[Array], N
         if watch:
             watch(running)
     return returns
+
+
+def visited_states(task: Task, act: Act) -> Array:
+    """Observations from a closed-loop run."""
+    states = []
+    for _ in range(VISITING_STEPS):
+        states.append(task.obs.copy())
+        task.step(act(task.obs))
+    return np.concatenate(states)
 
 
 @dataclass(frozen=True)
