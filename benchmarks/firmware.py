@@ -14,6 +14,7 @@ from upright.sim.rig_file import load_rig
 
 BUILDS: dict[str, dict[str, Any]] = {
     "Uno, DC, two encoders": {"board": "uno"},
+    "Uno, DC, two encoders on one port": {"board": "uno", "pins": (("angle_a", 4), ("angle_b", 5))},
     "Uno, DC, AS5600": {"board": "uno", "angle_sensor": "as5600"},
     "Uno, stepper, encoder": {"board": "uno", "drive": "stepper"},
     "Uno, stepper, AS5600": {"board": "uno", "drive": "stepper", "angle_sensor": "as5600"},
@@ -35,7 +36,7 @@ def highest(holds: Callable[[int], bool], step: int, beyond: int) -> int:
 def measure(options: dict[str, Any], seconds: float) -> list[str]:
     info = Host(Spinner(Chip(**options)), load_rig("cart")).info
     layer = f"board_{options['board']}.cpp"
-    lifts = (r"(MAX_RATE_HZ =) \d+", r"\1 2000"), (r"(MAX_EDGES_PER_S =) \d+", r"\1 1000000")
+    lifts = (r"(MAX_RATE_HZ =) \d+", r"\1 2000"), (r"(MAX_EDGES_PER_S =) [^,;]+", r"\1 1000000")
     unlimited = options | {"edits": tuple((layer, *lift) for lift in lifts)}
     edges = highest(lambda rate: stress(100, rate, seconds, **unlimited).held, 2000, 256_000)
     ticks = highest(lambda rate: stress(rate, info.max_counts_per_s, seconds, **unlimited).held, 20, 1280)

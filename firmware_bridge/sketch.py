@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -10,14 +11,15 @@ from upright.files.kinds import ANY, Kind
 from upright.files.outputs import claim, holds
 from upright.files.reading import PathLike
 from upright.files.validation import checked_choice
+from upright.firmware_bridge.wiring import ANGLE_SIGNALS, DRIVE_SIGNALS, pins_by_board, signals_of, with_pins
 
 SOURCE = Path(__file__).with_name("firmware")
 DEFAULT_FOLDER = "upright_firmware"
 
 # The first of each is the default.
 BOARDS = ("uno", "portable")
-DRIVES = ("pwm-dir", "two-pwm", "stepper")
-ANGLE_SENSORS = ("encoder", "as5600")
+DRIVES = tuple(DRIVE_SIGNALS)
+ANGLE_SENSORS = tuple(ANGLE_SIGNALS)
 BAUDS = (500_000, 250_000, 115_200)
 
 DIFFERENT = Kind(
@@ -32,6 +34,7 @@ class Sketch:
     folder: Path
     main_file: Path  # the one to open in the Arduino IDE
     pins_file: Path
+    wiring: dict[str, dict[str, str]]  # for each kind of board that it can be built for, the pin of each part's wire
     kept: list[Path] = field(default_factory=list)  # where the earlier sketch's files are now
 
 
@@ -44,11 +47,13 @@ def write_firmware(
     limit_switches: bool = False,
     emergency_stop: bool = False,
     baud: int = BAUDS[0],
+    pins: Mapping[str, int | str] | None = None,
     force: bool = False,
 ) -> Sketch:
     """Write the sketch for this wiring into the folder `output`. Only `force` replaces a file that differs.
 
     The earlier sketch is then kept whole, outside `output`, so that none of it is built into the new one.
+    `pins` moves signals from their default pins, as in `{"angle_a": 4}`.
     """
     for name, value, choices in (
         ("board", board, BOARDS),
@@ -65,14 +70,19 @@ def write_firmware(
         "EMERGENCY_STOP": int(emergency_stop),
         "SERIAL_BAUD": int(baud),
     }
+    signals = signals_of(drive, angle_sensor, limit_switches, emergency_stop)
+    header = with_pins((SOURCE / "pins.h").read_text(encoding="utf-8"), pins or {}, signals)
+    for name, setting in settings.items():
+        header = re.sub(rf"(?m)^#define {name} \w+", f"#define {name} {setting}", header)
+    wiring = {
+        title: {signals[name]: pin for name, pin in its_pins.items()}
+        for title, its_pins in pins_by_board(header, board, signals).items()
+    }
     folder = Path(os.path.realpath(output))
-    sketch = Sketch(folder, folder / f"{folder.name}.ino", folder / "pins.h")
+    sketch = Sketch(folder, folder / f"{folder.name}.ino", folder / "pins.h", wiring)
     files = {folder / path.relative_to(SOURCE): path.read_bytes() for path in sorted(SOURCE.rglob("*.*"))}
     files[sketch.main_file] = files.pop(folder / "upright.ino")
-    pins = files[sketch.pins_file].decode()
-    for name, setting in settings.items():
-        pins = re.sub(rf"(?m)^#define {name} \w+", f"#define {name} {setting}", pins)
-    files[sketch.pins_file] = pins.encode()
+    files[sketch.pins_file] = header.encode()
 
     _check_folder(sketch)
     kinds = {path: ANY if force or holds(path, data) else DIFFERENT for path, data in files.items()}

@@ -60,6 +60,16 @@ def ask(question: str) -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
+def answer_to(question: str) -> str:
+    """Ask for a line of text, before anything is written."""
+    say(question)
+    print("> ", end="", file=sys.stderr, flush=True)
+    if not (answer := sys.stdin.readline()):
+        say("")
+        raise BadInput("Nothing was written, because the input ended before the last answer.")
+    return answer.strip()
+
+
 def show(args: argparse.Namespace, result: Any, text: str) -> None:
     """Print `text`, or with --json the `result`, which is a dataclass or plain data."""
     print(json.dumps(plain(result), indent=2, default=str) if args.json else text)

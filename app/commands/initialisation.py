@@ -32,6 +32,7 @@ POSITION_COUNTS = {
     ("cart", "stepper"): "microsteps per metre: 40000 for 1600 a turn on a 20-tooth GT2 pulley, which moves 0.04 m",
     ("rotary", "stepper"): "microsteps per radian: 254.6 for 1600 in a turn of the arm, which is 6.283 rad",
 }
+ANGLE_COUNTS = "counts in a turn of the pole: 4 times an encoder's pulses, or 4096 for an AS5600 or a potentiometer"
 COMMENT_COLUMN = 36  # past the longest key and its value
 
 Values = dict[str, Any]
@@ -102,7 +103,7 @@ def _keys(values: Values) -> Iterator[tuple[str, str]]:
     else:
         yield "travel", "radians from the centre to either end stop (90 degrees is 1.57), or inf with a slip ring"
     yield "position_counts_per_unit", POSITION_COUNTS[values["kind"], values["drive"]]
-    yield "angle_counts_per_turn", "counts in a turn of the pole: 4 times an encoder's pulses, or 4096 for an AS5600"
+    yield "angle_counts_per_turn", ANGLE_COUNTS
     if stepper:
         yield "max_speed", f"{unit}/s that the motor reaches without losing steps"
         yield "max_acceleration", f"{unit}/s^2 that it manages without losing steps"

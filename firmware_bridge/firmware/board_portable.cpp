@@ -22,7 +22,7 @@ constexpr bool is_flash(int pin) { return pin >= 6 && pin <= 11; }
 static_assert(!is_flash(PIN_DRIVE_A) && !is_flash(PIN_DRIVE_B) && !is_flash(PIN_DRIVE_ENABLE) &&
                   !is_flash(PIN_POSITION_A) && !is_flash(PIN_POSITION_B) && !is_flash(PIN_ANGLE_A) &&
                   !is_flash(PIN_ANGLE_B) && !is_flash(PIN_LIMIT_A) && !is_flash(PIN_LIMIT_B) &&
-                  !is_flash(PIN_EMERGENCY_STOP),
+                  !is_flash(PIN_EMERGENCY_STOP) && !is_flash(PIN_DRIVE_C) && !is_flash(PIN_POTENTIOMETER),
               "Pins 6 to 11 of an ESP32 belong to its flash: choose others in pins.h.");
 #endif
 
@@ -116,12 +116,24 @@ static bool read_magnet() {
 }
 #else
 static void start_magnet() {}
-static bool read_magnet() { return false; }
+static inline bool read_magnet() { return false; }
 #endif
 
+static uint32_t read_angle() {
+#if ANGLE_SENSOR != ANGLE_POTENTIOMETER
+  if (ANGLE_SENSOR == ANGLE_ENCODER) return angle.read();
+  angle_works = read_magnet();
+  return magnet_count;
+#elif defined(__AVR__)
+  return analogRead(PIN_POTENTIOMETER) << 2;
+#else
+  analogReadResolution(ANGLE_BITS);
+  return analogRead(PIN_POTENTIOMETER);
+#endif
+}
+
 Sensors board_sense() {
-  if (ANGLE_SENSOR == ANGLE_AS5600) angle_works = read_magnet();
-  uint32_t angle_count = ANGLE_SENSOR == ANGLE_AS5600 ? magnet_count : angle.read();
+  uint32_t angle_count = read_angle();
   return {position.read(), angle_count, position.take_skips(), angle.take_skips(), !position_works, !angle_works};
 }
 
@@ -182,8 +194,9 @@ void board_drive_steps(float from, float to, uint32_t period_us) {
 
 void board_drive_duty(int16_t duty) {
   int on = ((uint32_t)abs(duty) * 255 + 16384) >> 15;  // from 15 bits to 8, rounded
-  if (DRIVE_TYPE == DRIVE_PWM_DIR) {
+  if (DRIVE_TYPE != DRIVE_TWO_PWM) {
     digitalWrite(PIN_DRIVE_B, duty >= 0);
+    if (DRIVE_TYPE == DRIVE_PWM_TWO_DIR) digitalWrite(PIN_DRIVE_C, duty < 0);
     analogWrite(PIN_DRIVE_A, on);
   } else {  // between pulses both inputs are high, which brakes on every bridge and keeps the force linear
     analogWrite(PIN_DRIVE_A, duty >= 0 ? 255 : 255 - on);
@@ -197,6 +210,7 @@ void board_drive_off(bool hold) {
   stepping = false;
   if (!STEPPER) analogWrite(PIN_DRIVE_A, 0);
   if (DRIVE_TYPE == DRIVE_TWO_PWM) analogWrite(PIN_DRIVE_B, 0);
+  if (DRIVE_TYPE == DRIVE_PWM_TWO_DIR) digitalWrite(PIN_DRIVE_B, LOW), digitalWrite(PIN_DRIVE_C, LOW);
 }
 
 // ---- Start and background work
@@ -204,6 +218,7 @@ void board_drive_off(bool hold) {
 Abilities board_start() {
   pinMode(PIN_DRIVE_A, OUTPUT);
   pinMode(PIN_DRIVE_B, OUTPUT);
+  if (DRIVE_TYPE == DRIVE_PWM_TWO_DIR) pinMode(PIN_DRIVE_C, OUTPUT);
   pinMode(PIN_DRIVE_ENABLE, OUTPUT);
   board_drive_off(false);
   if (LIMIT_SWITCHES) {
@@ -214,7 +229,7 @@ Abilities board_start() {
   delay(SETTLING_US / 1000);
   if (!STEPPER) position_works = start_encoder(position, PIN_POSITION_A, PIN_POSITION_B, position_changed);
   if (ANGLE_SENSOR == ANGLE_AS5600) start_magnet();
-  else angle_works = start_encoder(angle, PIN_ANGLE_A, PIN_ANGLE_B, angle_changed);
+  if (ANGLE_SENSOR == ANGLE_ENCODER) angle_works = start_encoder(angle, PIN_ANGLE_A, PIN_ANGLE_B, angle_changed);
   Serial.begin(SERIAL_BAUD);
   return {FEATURES, ANGLE_BITS, MAX_RATE_HZ, STEPPER ? MAX_STEPS_PER_S : MAX_EDGES_PER_S};
 }

@@ -26,14 +26,11 @@ const uint32_t BUS_CLOCK_HZ = 400000;
 const uint16_t BUS_STUCK_US = 1000;  // a step of an exchange takes far less
 const uint16_t SLEEP_US = 1200;      // the timer of micros() ends a sleep within 1024 µs
 const uint16_t MAX_RATE_HZ = 400;
-const uint32_t MAX_EDGES_PER_S = 50000;
 const uint32_t MAX_STEPS_PER_S = STEP_CLOCK_HZ * 9 / 10;  // with a margin below one step in every turn of the clock
 
 static_assert(STEPPER || (PIN_DRIVE_A == 9 && PIN_DRIVE_B == 10), "An H-bridge needs pins 9 and 10.");
-static_assert(PIN_POSITION_A >= 2 && PIN_POSITION_A <= 7 && PIN_POSITION_B >= 2 && PIN_POSITION_B <= 7,
-              "The position encoder needs two of pins 2 to 7.");
-static_assert(PIN_ANGLE_A >= A0 && PIN_ANGLE_A <= A5 && PIN_ANGLE_B >= A0 && PIN_ANGLE_B <= A5,
-              "The angle encoder needs two of pins A0 to A5.");
+static_assert(ANGLE_SENSOR != ANGLE_POTENTIOMETER || (PIN_POTENTIOMETER >= A0 && PIN_POTENTIOMETER <= A7),
+              "A potentiometer needs an analogue pin.");
 static_assert(PWM_HZ >= 1000 && PWM_HZ <= 40000, "PWM_HZ must be from 1000 to 40000.");
 constexpr float BAUD_RATIO = F_CPU / 8.0 / BAUD_DIVISOR / SERIAL_BAUD;
 static_assert(SERIAL_BAUD <= 500000 && BAUD_RATIO > 0.975 && BAUD_RATIO < 1.025,
@@ -75,22 +72,57 @@ void board_write(const uint8_t *bytes, uint8_t length) {
 
 // ---- Sensors
 
+// Each of the three ports has one pin-change interrupt, and this is its number.
+constexpr uint8_t port_of(uint8_t pin) { return pin < 8 ? 2 : pin < 14 ? 0 : 1; }
+
+template <bool IS_FITTED, uint8_t A, uint8_t B>
+struct EncoderPins {
+  static_assert(!IS_FITTED || (A != B && A >= 2 && B >= 2 && A <= A5 && B <= A5), "An encoder needs two free pins.");
+  static constexpr uint8_t mask(uint8_t port) {
+    return !IS_FITTED ? 0 : (port_of(A) == port ? PIN_MASK(A) : 0) | (port_of(B) == port ? PIN_MASK(B) : 0);
+  }
+  static const bool IS_SPLIT = IS_FITTED && port_of(A) != port_of(B);
+  static const uint8_t LINE_A = IS_SPLIT ? 1 : PIN_MASK(A), LINE_B = IS_SPLIT ? 2 : PIN_MASK(B);
+
+  static IN_HANDLER uint8_t lines() {
+    if (!IS_SPLIT) return PIN_INPUTS(A) & (LINE_A | LINE_B);
+    return (PIN_INPUTS(A) & PIN_MASK(A) ? LINE_A : 0) | (PIN_INPUTS(B) & PIN_MASK(B) ? LINE_B : 0);
+  }
+  static IN_HANDLER void follow(Encoder &encoder, uint8_t port) {
+    if (mask(port)) encoder.change<LINE_A, LINE_B>(lines());
+  }
+  static void pull_up() {
+    if (IS_FITTED) pinMode(A, INPUT_PULLUP), pinMode(B, INPUT_PULLUP);
+  }
+};
+using PositionPins = EncoderPins<!STEPPER, PIN_POSITION_A, PIN_POSITION_B>;
+using AnglePins = EncoderPins<ANGLE_SENSOR == ANGLE_ENCODER, PIN_ANGLE_A, PIN_ANGLE_B>;
+
+// A handler takes longer if it must read two ports, or look at both encoders.
+constexpr bool is_shared(uint8_t port) { return PositionPins::mask(port) && AnglePins::mask(port); }
+const bool SLOW_HANDLERS = PositionPins::IS_SPLIT || AnglePins::IS_SPLIT || is_shared(0) || is_shared(1) || is_shared(2);
+const uint32_t MAX_EDGES_PER_S = SLOW_HANDLERS ? 30000 : 50000;
+
 static Encoder position, angle;
 static uint16_t magnet_count;
 static uint32_t magnet_heard_us;
 
-const uint8_t POSITION_A = PIN_MASK(PIN_POSITION_A), POSITION_B = PIN_MASK(PIN_POSITION_B);
-const uint8_t ANGLE_A = PIN_MASK(PIN_ANGLE_A), ANGLE_B = PIN_MASK(PIN_ANGLE_B);
+static IN_HANDLER void follow_encoders(uint8_t port) {
+  PositionPins::follow(position, port);
+  AnglePins::follow(angle, port);
+}
 
-static IN_HANDLER uint8_t position_lines() { return PIND & (POSITION_A | POSITION_B); }
-static IN_HANDLER uint8_t angle_lines() { return PINC & (ANGLE_A | ANGLE_B); }
+ISR(PCINT0_vect) { follow_encoders(0); }
+ISR(PCINT1_vect) { follow_encoders(1); }
+ISR(PCINT2_vect) { follow_encoders(2); }
 
-#if DRIVE_TYPE != DRIVE_STEPPER
-ISR(PCINT2_vect) { position.change<POSITION_A, POSITION_B>(position_lines()); }
-#endif
-#if ANGLE_SENSOR == ANGLE_ENCODER
-ISR(PCINT1_vect) { angle.change<ANGLE_A, ANGLE_B>(angle_lines()); }
-#endif
+// One conversion, which takes 52 µs. A mean of several would be wild where the reading jumps across the gap.
+static uint16_t read_potentiometer() {
+  ADMUX = _BV(REFS0) | ((PIN_POTENTIOMETER - A0) & 7);
+  ADCSRA = _BV(ADEN) | _BV(ADSC) | _BV(ADPS2) | _BV(ADPS1);  // a clock of 250 kHz
+  loop_until_bit_is_clear(ADCSRA, ADSC);
+  return ADC << 2;
+}
 
 // Reads the AS5600 over and over, one step of the exchange at a call, and never waits for the bus.
 static void poll_magnet() {
@@ -139,6 +171,8 @@ static void poll_magnet() {
 Sensors board_sense() {
   if (ANGLE_SENSOR == ANGLE_ENCODER)
     return {position.read(), angle.read(), position.take_skips(), angle.take_skips(), false, false};
+  if (ANGLE_SENSOR == ANGLE_POTENTIOMETER)
+    return {position.read(), read_potentiometer(), position.take_skips(), 0, false, false};
   bool silent = micros() - magnet_heard_us > MAGNET_SILENCE_US;
   return {position.read(), magnet_count, position.take_skips(), 0, false, silent};
 }
@@ -146,7 +180,7 @@ Sensors board_sense() {
 // Edges can come slowly enough to be counted, and yet leave the loop no time to steer or brake. That is a flood too.
 static void watch_edge_rate() {
   // At this pace the handlers, with a stepper's, take four fifths of the time. It is far past MAX_EDGES_PER_S.
-  const uint8_t FLOOD_US_PER_EDGE = STEPPER ? 7 : 5;
+  const uint8_t FLOOD_US_PER_EDGE = (STEPPER ? 7 : 5) + (SLOW_HANDLERS ? 2 : 0);
   const uint8_t SPARE_EDGES = 16;  // so that a very short interval cannot decide
   static uint16_t last_position, last_angle, last_us;
   uint16_t now_position = STEPPER ? 0 : position.read_edges();
@@ -209,9 +243,10 @@ void board_drive_steps(float from, float to, uint32_t period_us) {
 
 void board_drive_duty(int16_t duty) {
   uint16_t on = ((uint32_t)abs(duty) * 2 * PWM_TOP + 32768) >> 16;  // from 15 bits to the timer's range, rounded
-  if (DRIVE_TYPE == DRIVE_PWM_DIR) {
+  if (DRIVE_TYPE != DRIVE_TWO_PWM) {
     OCR1A = on;
     WRITE(PIN_DRIVE_B, duty >= 0);
+    if (DRIVE_TYPE == DRIVE_PWM_TWO_DIR) WRITE(PIN_DRIVE_C, duty < 0);
     TCCR1A = _BV(WGM11) | _BV(COM1A1);
   } else {  // between pulses both inputs are high, which brakes on every bridge and keeps the force linear
     OCR1A = duty >= 0 ? PWM_TOP : PWM_TOP - on;
@@ -229,6 +264,7 @@ void board_drive_off(bool hold) {
     TCCR1A = _BV(WGM11);
     OCR1A = OCR1B = 0;
   }
+  if (DRIVE_TYPE == DRIVE_PWM_TWO_DIR) WRITE(PIN_DRIVE_B, LOW), WRITE(PIN_DRIVE_C, LOW);
 }
 
 // ---- Start and background work
@@ -244,6 +280,7 @@ Abilities board_start() {
   pinMode(PIN_DRIVE_ENABLE, OUTPUT);
   pinMode(PIN_DRIVE_A, OUTPUT);
   pinMode(PIN_DRIVE_B, OUTPUT);
+  if (DRIVE_TYPE == DRIVE_PWM_TWO_DIR) pinMode(PIN_DRIVE_C, OUTPUT);
   if (STEPPER) {
     TCCR1A = 0;
     TCCR1B = _BV(WGM12) | _BV(CS10);
@@ -260,22 +297,17 @@ Abilities board_start() {
     pinMode(PIN_LIMIT_B, INPUT_PULLUP);
   }
   if (EMERGENCY_STOP) pinMode(PIN_EMERGENCY_STOP, INPUT_PULLUP);
-  if (!STEPPER) {
-    pinMode(PIN_POSITION_A, INPUT_PULLUP);
-    pinMode(PIN_POSITION_B, INPUT_PULLUP);
-    PCMSK2 = PIN_MASK(PIN_POSITION_A) | PIN_MASK(PIN_POSITION_B);
-  }
-  if (ANGLE_SENSOR == ANGLE_ENCODER) {
-    pinMode(PIN_ANGLE_A, INPUT_PULLUP);
-    pinMode(PIN_ANGLE_B, INPUT_PULLUP);
-    PCMSK1 = PIN_MASK(PIN_ANGLE_A) | PIN_MASK(PIN_ANGLE_B);
-  }
+  PositionPins::pull_up();
+  AnglePins::pull_up();
+  PCMSK0 = PositionPins::mask(0) | AnglePins::mask(0);
+  PCMSK1 = PositionPins::mask(1) | AnglePins::mask(1);
+  PCMSK2 = PositionPins::mask(2) | AnglePins::mask(2);
   TWBR = (F_CPU / BUS_CLOCK_HZ - 16) / 2;
   for (uint32_t start_us = micros(); micros() - start_us < SETTLING_US;)
     if (ANGLE_SENSOR == ANGLE_AS5600) poll_magnet();
-  position.last_lines = position_lines();
-  angle.last_lines = angle_lines();
-  PCICR = _BV(PCIE1) | _BV(PCIE2);
+  position.last_lines = PositionPins::lines();
+  angle.last_lines = AnglePins::lines();
+  PCICR = _BV(PCIE0) | _BV(PCIE1) | _BV(PCIE2);
 
   UCSR0A = _BV(U2X0);
   UBRR0 = BAUD_DIVISOR - 1;

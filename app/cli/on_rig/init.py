@@ -5,14 +5,13 @@ import shlex
 import sys
 
 import upright
-from upright.cli.common import add_json, say, show
-from upright.files.errors import BadInput
+from upright.cli.common import add_json, answer_to, show
 from upright.files.outputs import naming_kept
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", default="rig.toml", help="the rig file to write (default: rig.toml)")
-    parser.add_argument("--preset", "--rig", help="start from cart, rotary, stepper-cart or stepper-rotary")
+    parser.add_argument("--preset", "--rig", help="start from a preset, such as cart, rotary or stepper-cart")
     parser.add_argument(
         "--keep-dynamics", action="store_true", help="also copy the preset's dynamics, for use in simulation"
     )
@@ -44,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         args.output,
         preset=args.preset,
         keep_dynamics=args.keep_dynamics,
-        ask=_ask if sys.stdin.isatty() else None,
+        ask=answer_to if sys.stdin.isatty() else None,
         **{key: getattr(args, key) for key in OPTIONS},
     )
     lines, name = [f"Wrote {started.output}."], shlex.quote(str(started.output))
@@ -58,12 +57,3 @@ def run(args: argparse.Namespace) -> int:
         lines.append(f"Plug in the rig. To calibrate, train and run: upright auto --rig {name}")
     show(args, started, naming_kept("\n".join(lines), started.kept))
     return 0
-
-
-def _ask(question: str) -> str:
-    say(question)
-    print("> ", end="", file=sys.stderr, flush=True)
-    if not (answer := sys.stdin.readline()):
-        say("")
-        raise BadInput("Nothing was written, because the input ended before the last answer.")
-    return answer.strip()

@@ -12,7 +12,7 @@
 const bool STEPPER = DRIVE_TYPE == DRIVE_STEPPER;
 const uint8_t FEATURES = (STEPPER ? FEATURE_STEPPER : 0) | (LIMIT_SWITCHES ? FEATURE_SWITCHES : 0) |
                          (EMERGENCY_STOP ? FEATURE_EMERGENCY_STOP : 0);
-const uint8_t ANGLE_BITS = ANGLE_SENSOR == ANGLE_AS5600 ? 12 : 32;
+const uint8_t ANGLE_BITS = ANGLE_SENSOR == ANGLE_ENCODER ? 32 : 12;  // a 10-bit reading is shifted up to match
 const uint32_t SETTLING_US = 15000;  // after power comes, until the sensors give true readings
 
 struct Encoder {

@@ -1,7 +1,6 @@
 """The board layers, at their pins: every build of the sketch, in simavr."""
 
 import dataclasses
-import itertools
 import math
 
 import pytest
@@ -20,6 +19,8 @@ from upright.sim.rig_file import load_rig
 
 each_board = pytest.mark.parametrize("board", BOARDS)
 each_drive = pytest.mark.parametrize("drive", DRIVES)
+# The drive and the sensor meet only in their use of time, so each bridge is tried with one sensor.
+PARTS = [*zip(DRIVES, ANGLE_SENSORS, strict=False), *(("stepper", sensor) for sensor in ANGLE_SENSORS)]
 
 
 def rig_for(drive):
@@ -37,13 +38,36 @@ def is_off(chip):
     """Also for a bridge that has no enable pin."""
     if chip.options["drive"] == "stepper":
         return chip.level("enable") != 0
-    both = chip.options["drive"] == "two-pwm"
-    return not (chip.level("enable") or chip.level("drive_a") or (both and chip.level("drive_b")))
+    inputs = (
+        ["enable", "drive_a"] if chip.options["drive"] == "pwm-dir" else ["enable", "drive_a", "drive_b", "drive_c"]
+    )
+    return not any(map(chip.level, inputs))
 
 
-@pytest.mark.parametrize(("board", "drive", "angle_sensor"), list(itertools.product(BOARDS, DRIVES, ANGLE_SENSORS)))
+@each_board
+@pytest.mark.parametrize(("drive", "angle_sensor"), PARTS)
 def test_every_build_moves_the_rig_as_the_simulated_board_does(board, drive, angle_sensor):
-    real = connect(drive, board=board, angle_sensor=angle_sensor)
+    assert_moves_as_simulated(connect(drive, board=board, angle_sensor=angle_sensor))
+
+
+@pytest.mark.parametrize(
+    ("pins", "edges_per_s"),
+    [
+        ({"position_a": "A2", "position_b": "A3", "angle_a": 5, "angle_b": 4}, 50_000),
+        ({"angle_a": 4, "angle_b": 5}, 30_000),
+        ({"position_b": 12, "limit_b": 3, "angle_a": 4, "angle_b": "A3"}, 30_000),
+    ],
+    ids=["other ports", "one port", "split"],
+)
+def test_an_unos_encoders_count_on_any_free_pins_at_the_rate_that_it_announces(pins, edges_per_s):
+    options = {"pins": tuple(pins.items()), "limit_switches": True, "emergency_stop": True}
+    host = connect(**options)
+    assert host.info.max_counts_per_s == edges_per_s
+    assert_moves_as_simulated(host)
+    assert stress(host.info.max_rate_hz, edges_per_s, 0.3, **options).held
+
+
+def assert_moves_as_simulated(real):
     runs = []
     for host in (real, Host(SimulatedRig(real.rig, Setup(zeroed=False)))):
         host.arm()
@@ -75,6 +99,7 @@ def test_slower_baud_rates_work(baud):
     [
         ("pwm-dir", {0.25: (0.25, 1), -0.75: (0.75, 0), 1.0: (1, 1), 0.0: (0, 1)}),
         ("two-pwm", {0.25: (1, 0.75), -0.75: (0.25, 1), 1.0: (1, 0), 0.0: (1, 1)}),
+        ("pwm-two-dir", {0.25: (0.25, 1, 0), -0.75: (0.75, 0, 1), 1.0: (1, 1, 0), 0.0: (0, 1, 0)}),
     ],
 )
 def test_a_bridge_gets_its_duty_and_brakes_between_pulses(board, drive, levels):
@@ -83,7 +108,9 @@ def test_a_bridge_gets_its_duty_and_brakes_between_pulses(board, drive, levels):
     assert is_off(chip)
     for command, expected in levels.items():
         host.arm().tick(command)
-        assert (chip.level("drive_a"), chip.level("drive_b")) == pytest.approx(expected, abs=0.004)
+        assert tuple(map(chip.level, ("drive_a", "drive_b", "drive_c")[: len(expected)])) == pytest.approx(
+            expected, abs=0.004
+        )
         assert chip.level("enable") == 1
         host.run(1.0, until_off=True)
         assert is_off(chip)
@@ -209,7 +236,7 @@ def test_an_encoder_on_a_pin_without_an_interrupt_is_a_fault():
 
 @each_board
 @pytest.mark.parametrize("drive", ["pwm-dir", "stepper"])
-@pytest.mark.parametrize("angle_sensor", ANGLE_SENSORS)
+@pytest.mark.parametrize("angle_sensor", ["encoder", "as5600"])  # a potentiometer takes less time than either
 def test_a_board_holds_the_limits_that_it_announces_all_at_once(board, drive, angle_sensor):
     options = {"board": board, "drive": drive, "angle_sensor": angle_sensor}
     options |= {"limit_switches": True, "emergency_stop": True}

@@ -29,6 +29,11 @@ int chip_output(Chip *chip, char port, int bit) {
   return state.ddr >> bit & 1 ? state.port >> bit & 1 : -1;
 }
 
+// Puts the voltage on an analogue input that its converter reads as this level, of 1023.
+void chip_analogue(Chip *chip, int channel, int level) {
+  avr_raise_irq(avr_io_getirq(chip->avr, AVR_IOCTL_ADC_GETIRQ, ADC_IRQ_ADC0 + channel), ceil(level * SUPPLY_MV / 1023.0));
+}
+
 static void keep_least(uint64_t *least, uint64_t value) { *least = value < *least ? value : *least; }
 
 static void on_step(avr_irq_t *irq, uint32_t level, void *self) {
@@ -124,6 +129,7 @@ Chip *chip_open(const char *elf, const char *model, int baud) {
   avr_init(avr);
   avr_load_firmware(avr, &firmware);
   avr->frequency = CLOCK_HZ;
+  avr->vcc = avr->avcc = SUPPLY_MV;
   avr->sleep = skip_sleep;
   avr->custom.data = chip;
   chip->meters = (Meters){.shortest_pulse = NEVER, .shortest_setup = NEVER, .shortest_enable = NEVER};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <math.h>
+#include <simavr/avr_adc.h>
 #include <simavr/avr_extint.h>
 #include <simavr/avr_ioport.h>
 #include <simavr/avr_timer.h>
@@ -12,7 +13,7 @@
 #include <string.h>
 
 enum { POSITION_A, POSITION_B, ANGLE_A, ANGLE_B, STEP, DIRECTION, ENABLE, SDA, SCL, WIRES };
-enum { CLOCK_HZ = 16000000, LINE_SIZE = 65536 };
+enum { CLOCK_HZ = 16000000, SUPPLY_MV = 5000, LINE_SIZE = 65536 };
 #define NEVER UINT64_MAX
 
 typedef struct {  // shared with Python

@@ -15,6 +15,8 @@ WIRES = ("position_a", "position_b", "angle_a", "angle_b", "drive_a", "drive_b",
 SWITCHES = ("limit_a", "limit_b", "emergency_stop")
 PIN_NAMES = WIRES + SWITCHES
 MAGNET_DETECTED = 0x20
+UNO_PORTS = {str(pin): f"D{pin}" if pin < 8 else f"B{pin - 8}" for pin in range(14)}
+UNO_PORTS |= {f"A{pin}": f"C{pin}" for pin in range(6)}
 
 
 class Pwm(NamedTuple):
@@ -35,12 +37,14 @@ class Processor(NamedTuple):
 PROCESSORS = {
     "uno": Processor(
         "atmega328p",
-        dict(zip(PIN_NAMES, ("D2", "D3", "C0", "C1", "B1", "B2", "B0", "C4", "C5", "B3", "B4", "D7"), strict=True)),
+        dict(zip(PIN_NAMES, ("D2", "D3", "C0", "C1", "B1", "B2", "B0", "C4", "C5", "B3", "B4", "D7"), strict=True))
+        | {"drive_c": "D6"},
         {"drive_a": Pwm(0x80, 0x80, 0x88, 0x86), "drive_b": Pwm(0x80, 0x20, 0x8A, 0x86)},
     ),
     "portable": Processor(
         "atmega2560",
-        dict(zip(PIN_NAMES, ("E4", "E5", "D3", "D2", "H6", "B4", "H5", "D1", "D0", "B5", "B6", "H4"), strict=True)),
+        dict(zip(PIN_NAMES, ("E4", "E5", "D3", "D2", "H6", "B4", "H5", "D1", "D0", "B5", "B6", "H4"), strict=True))
+        | {"drive_c": "H3"},
         {"drive_a": Pwm(0xB0, 0x20, 0xB4, None), "drive_b": Pwm(0xB0, 0x80, 0xB3, None)},
     ),
 }
@@ -71,6 +75,7 @@ def shim():
         "jump": (c_int, c_int64),
         "send": (c_char_p, c_int),
         "receive": (c_char_p,),
+        "analogue": (c_int, c_int),
         "peek": (c_int,),
         "jam_bus": (c_int,),
         **dict.fromkeys(("reset", "hang", "close"), ()),
@@ -85,7 +90,8 @@ class Chip:
     def __init__(self, **options):
         self.options = options = toolchain.DEFAULTS | options
         self._shim, processor = shim(), PROCESSORS[options["board"]]
-        self._pins = {name: (pin[0].encode(), int(pin[1])) for name, pin in processor.pins.items()}
+        pins = processor.pins | {name: UNO_PORTS[str(pin)] for name, pin in options["pins"] or ()}
+        self._pins = {name: (pin[0].encode(), int(pin[1])) for name, pin in pins.items()}
         self._pwm, self._buffer = processor.pwm, ctypes.create_string_buffer(1 << 16)
         elf = toolchain.build(**options)
         self._chip = self._shim.chip_open(elf.encode(), processor.name.encode(), options["baud"])
@@ -93,7 +99,8 @@ class Chip:
         self.meters = Meters.from_address(self._chip)
         self.meters.magnet_status, self.meters.magnet_answers = MAGNET_DETECTED, True
         absent = ("position",) if options["drive"] == "stepper" else ()
-        absent += ("angle",) if options["angle_sensor"] == "as5600" else ("sda", "scl")
+        absent += ("angle",) if options["angle_sensor"] != "encoder" else ()
+        absent += ("sda", "scl") if options["angle_sensor"] != "as5600" else ()
         for number, name in enumerate(WIRES):
             if not name.startswith(absent):
                 self._shim.chip_wire(self._chip, number, *self._pins[name])
@@ -110,6 +117,10 @@ class Chip:
 
     def press(self, switch, pressed):
         self._shim.chip_drive(self._chip, *self._pins[switch], pressed)
+
+    def turn_potentiometer(self, level):
+        """Its wiper is on A0, and `level` is from 0 to 1023."""
+        self._shim.chip_analogue(self._chip, 0, level)
 
     def level(self, pin):
         """The mean level of an output, or None while it floats."""

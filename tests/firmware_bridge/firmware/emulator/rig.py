@@ -74,6 +74,8 @@ class EmulatedRig:
         true_reading = round(self._counts[ANGLE]) % 4096
         reading = self.misread(true_reading)
         self.chip.meters.magnet_reading = -1 if reading == true_reading else reading
+        if self.chip.options["angle_sensor"] == "potentiometer":
+            self.chip.turn_potentiometer(reading // 4)
         self._press_switches()
         self._time_s += self.period_s
         return self.chip.run(self.period_s, *map(operator.add, self._counts, self._jumped, strict=False))
@@ -81,7 +83,13 @@ class EmulatedRig:
     def bridge_command(self):
         """The mean voltage across a DC motor, or None for off. Many bridges have no enable pin, so it cannot cut."""
         a, b = self.chip.level("drive_a") or 0, self.chip.level("drive_b") or 0
-        command = a - b if self.chip.options["drive"] == "two-pwm" else a * (1 if b else -1)
+        match self.chip.options["drive"]:
+            case "two-pwm":
+                command = a - b
+            case "pwm-two-dir":
+                command = a * (b - (self.chip.level("drive_c") or 0))
+            case _:
+                command = a * (1 if b else -1)
         return command if command or self.chip.level("enable") else None
 
     def _follow_steps(self):

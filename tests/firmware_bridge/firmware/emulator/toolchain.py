@@ -68,16 +68,20 @@ def compile_sketch(main_file, board_name):
 
 @functools.cache
 def _build(options, edits):
-    sketch = write_firmware(build_folder() / "upright_firmware", **dict(options))
+    options = dict(options)
+    sketch = write_firmware(build_folder() / "upright_firmware", **options | {"pins": dict(options["pins"] or ())})
     for name, pattern, replacement in edits:
         text, count = re.subn(pattern, replacement, (sketch.folder / name).read_text())
         assert count, pattern
         (sketch.folder / name).write_text(text)
-    elf, output = compile_sketch(sketch.main_file, BOARD_NAMES[dict(options)["board"]])
+    elf, output = compile_sketch(sketch.main_file, BOARD_NAMES[options["board"]])
     assert not [line for line in output.splitlines() if "warning" in line and build_folder().name in line], output
     return shutil.copy(elf, tempfile.mkdtemp(dir=build_folder()))
 
 
 def build(edits=(), **options):
-    """The ELF for these options of `write_firmware`. An edit is a file's name, a pattern and its replacement."""
+    """The ELF for these options of `write_firmware`, with `pins` as a tuple of pairs.
+
+    An edit is a file's name, a pattern and its replacement.
+    """
     return _build(frozenset((DEFAULTS | options).items()), edits)
