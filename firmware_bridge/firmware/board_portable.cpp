@@ -1,9 +1,8 @@
-// The board layer for any Arduino, on the standard calls alone. Copy it to start a faster one for your board.
-// Those calls offer no watchdog and no timers: PWM has the board's default frequency, and steps come from the loop.
+// The board layer for any Arduino, on the standard calls. What those lack is in src/chips.h.
 #include "pins.h"
 #if BOARD_LAYER == BOARD_PORTABLE
 
-#include "src/parts.h"
+#include "src/chips.h"
 
 #if ANGLE_SENSOR == ANGLE_AS5600
 #include <Wire.h>
@@ -13,9 +12,8 @@
 #define IRAM_ATTR  // where an ESP32 or ESP8266 must keep an interrupt handler
 #endif
 
-// What the slowest board, a 16 MHz AVR, keeps up with. A 32-bit board may be given more.
-const uint16_t MAX_RATE_HZ = 200;
-const uint32_t MAX_EDGES_PER_S = 10000, MAX_STEPS_PER_S = 4000;
+// A pulse lasts for one turn of the step clock, and so does the pause after it. The rest is a margin.
+const uint32_t MAX_STEPS_PER_S = STEP_CLOCK_HZ * 45 / 100;
 
 #ifdef CONFIG_IDF_TARGET_ESP32
 constexpr bool is_flash(int pin) { return pin >= 6 && pin <= 11; }
@@ -40,7 +38,6 @@ void board_write(const uint8_t *bytes, uint8_t length) {
 // ---- Sensors
 
 static Encoder position, angle;
-static uint16_t magnet_count;
 
 const uint8_t LINE_A = 1, LINE_B = 2;
 
@@ -48,11 +45,14 @@ const uint8_t LINE_A = 1, LINE_B = 2;
 static void IRAM_ATTR position_changed() { position.change<LINE_A, LINE_B>(LINES(PIN_POSITION_A, PIN_POSITION_B)); }
 static void IRAM_ATTR angle_changed() { angle.change<LINE_A, LINE_B>(LINES(PIN_ANGLE_A, PIN_ANGLE_B)); }
 
-// A number for the pin's interrupt, or -1 if it has none. On two cores, digitalPinToInterrupt only repeats the pin.
+// A number for the pin's interrupt, or -1 if it has none. On three cores, digitalPinToInterrupt only repeats the pin.
 static int32_t interrupt_line(uint8_t pin) {
 #if defined(ARDUINO_ARCH_RENESAS)
   uint16_t setting = getPinCfgs(pin, PIN_CFG_REQ_INTERRUPT)[0];
   return setting ? GET_CHANNEL(setting) : -1;
+#elif defined(ARDUINO_ARCH_SAMD)
+  EExt_Interrupts line = g_APinDescription[pin].ulExtInt;
+  return line == EXTERNAL_INT_NMI ? -1 : line;
 #elif defined(ARDUINO_ARCH_STM32)
   return digitalPinIsValid(pin) ? (int32_t)digitalPinToBitMask(pin) : -1;  // PA3, PB3 and PC3 share one
 #else
@@ -85,6 +85,7 @@ static bool start_encoder(Encoder &encoder, uint8_t a, uint8_t b, void (*changed
 static bool position_works = true, angle_works = true;
 
 #if ANGLE_SENSOR == ANGLE_AS5600
+static uint16_t magnet_count;
 static bool bus_has_timeout = true;
 
 // A stuck bus must not hold up the loop with the motor on. Left alone, the cores wait from 50 ms to for ever.
@@ -116,12 +117,12 @@ static bool read_magnet() {
 }
 #else
 static void start_magnet() {}
-static inline bool read_magnet() { return false; }
 #endif
 
 static uint32_t read_angle() {
-#if ANGLE_SENSOR != ANGLE_POTENTIOMETER
-  if (ANGLE_SENSOR == ANGLE_ENCODER) return angle.read();
+#if ANGLE_SENSOR == ANGLE_ENCODER
+  return angle.read();
+#elif ANGLE_SENSOR == ANGLE_AS5600
   angle_works = read_magnet();
   return magnet_count;
 #elif defined(__AVR__)
@@ -147,49 +148,48 @@ uint8_t board_switches() {
 
 // ---- Drive
 
-const uint8_t DIRECTION_SETUP_US = 5, STEP_PULSE_US = 3;  // long enough for a slow driver, such as the DM542T
+static StepRamp<STEP_CLOCK_HZ> ramp;
+static volatile bool stepping;
+static bool has_step_timer;
 
-static bool stepping, forwards;
-static float step_speed, step_acceleration, steps_due;  // per µs, per µs²
-static uint32_t stepped_us;
-
-static void follow_ramp() {
-  uint32_t now_us = micros();
-  float elapsed_us = now_us - stepped_us;
-  float gained = step_acceleration * elapsed_us;
-  stepped_us = now_us;
-  steps_due += (step_speed + gained * 0.5f) * elapsed_us;
-  step_speed += gained;
+// The handler that sends a step also counts it. The direction is set a whole turn before, and never during a pulse.
+static void IRAM_ATTR turn_step_clock() {
+  static int8_t due, direction = -1;
+  static bool pulsing;
+  if (!stepping) due = 0;
+  if (pulsing) {
+    pulsing = false;
+    digitalWrite(PIN_DRIVE_A, LOW);
+  } else if (due) {
+    pulsing = true;
+    digitalWrite(PIN_DRIVE_A, HIGH);
+    position.edges += due;
+    due = 0;
+  }
+  if (!stepping) return;
+  due += ramp.turn();
+  if (due && due != direction && !pulsing) {
+    direction = due;
+    digitalWrite(PIN_DRIVE_B, direction > 0);
+  }
 }
 
-static void step_if_due() {
-  const float THRESHOLD = 0.6f;  // of a step; more than a half, so that a step is not taken back at once
-  follow_ramp();
-  if (fabsf(steps_due) < THRESHOLD) return;
-  if (forwards != (steps_due > 0)) {
-    forwards = !forwards;
-    digitalWrite(PIN_DRIVE_B, forwards);
-    delayMicroseconds(DIRECTION_SETUP_US);
-  }
-  digitalWrite(PIN_DRIVE_A, HIGH);
-  delayMicroseconds(STEP_PULSE_US);
-  digitalWrite(PIN_DRIVE_A, LOW);
-  delayMicroseconds(STEP_PULSE_US);
-  position.edges += forwards ? 1 : -1;
-  steps_due -= forwards ? 1 : -1;
+// Without a timer, the clock stands still while a tick is worked out, and then catches up.
+static void turn_step_clock_if_due() {
+  const uint8_t SHORTEST_TURN_US = 5;  // long enough for a slow driver, such as the DM542T
+  static uint32_t due_us;
+  uint32_t now_us = micros();
+  if (!stepping) due_us = now_us;
+  if ((int32_t)(now_us - due_us) < 0) return;
+  due_us += 1000000 / STEP_CLOCK_HZ;
+  turn_step_clock();
+  delayMicroseconds(SHORTEST_TURN_US);
 }
 
 void board_drive_steps(float from, float to, uint32_t period_us) {
-  if (stepping) {
-    follow_ramp();
-  } else {
-    stepping = true;
-    steps_due = 0;
-    stepped_us = micros();
-  }
-  step_speed = from * 1e-6f;
-  step_acceleration = (to - from) * 1e-6f / period_us;
   digitalWrite(PIN_DRIVE_ENABLE, DRIVE_ENABLED);
+  ramp.set(from, to, period_us);
+  stepping = true;
 }
 
 void board_drive_duty(int16_t duty) {
@@ -206,7 +206,7 @@ void board_drive_duty(int16_t duty) {
 }
 
 void board_drive_off(bool hold) {
-  digitalWrite(PIN_DRIVE_ENABLE, STEPPER && hold ? DRIVE_ENABLED : !DRIVE_ENABLED);
+  digitalWrite(PIN_DRIVE_ENABLE, (STEPPER && hold) == (DRIVE_ENABLED == HIGH));
   stepping = false;
   if (!STEPPER) analogWrite(PIN_DRIVE_A, 0);
   if (DRIVE_TYPE == DRIVE_TWO_PWM) analogWrite(PIN_DRIVE_B, 0);
@@ -219,6 +219,7 @@ Abilities board_start() {
   pinMode(PIN_DRIVE_A, OUTPUT);
   pinMode(PIN_DRIVE_B, OUTPUT);
   if (DRIVE_TYPE == DRIVE_PWM_TWO_DIR) pinMode(PIN_DRIVE_C, OUTPUT);
+  if (STEPPER) digitalWrite(PIN_DRIVE_B, LOW);
   pinMode(PIN_DRIVE_ENABLE, OUTPUT);
   board_drive_off(false);
   if (LIMIT_SWITCHES) {
@@ -231,11 +232,14 @@ Abilities board_start() {
   if (ANGLE_SENSOR == ANGLE_AS5600) start_magnet();
   if (ANGLE_SENSOR == ANGLE_ENCODER) angle_works = start_encoder(angle, PIN_ANGLE_A, PIN_ANGLE_B, angle_changed);
   Serial.begin(SERIAL_BAUD);
+  if (STEPPER) has_step_timer = start_step_clock();
+  start_watchdog();
   return {FEATURES, ANGLE_BITS, MAX_RATE_HZ, STEPPER ? MAX_STEPS_PER_S : MAX_EDGES_PER_S};
 }
 
 void board_poll(uint32_t) {
-  if (STEPPER && stepping) step_if_due();
+  feed_watchdog();
+  if (STEPPER && !has_step_timer) turn_step_clock_if_due();
 }
 
 uint32_t board_micros() { return micros(); }

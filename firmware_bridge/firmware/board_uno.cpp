@@ -7,7 +7,6 @@
 #endif
 
 #include <avr/sleep.h>
-#include <avr/wdt.h>
 #include <util/twi.h>
 
 #include "src/parts.h"
@@ -206,37 +205,25 @@ uint8_t board_switches() {
 
 // ---- Drive
 
-// In steps per turn of the step clock, where 2^31 is one.
-static volatile int32_t step_speed, step_acceleration;
+static StepRamp<STEP_CLOCK_HZ> ramp;
 
 #if DRIVE_TYPE == DRIVE_STEPPER
 // The handler that sends a step also counts it. The pin stays high during its arithmetic, which times the pulse.
 ISR(TIMER1_COMPA_vect) {
-  static uint16_t fraction = 0x4000;  // of a step, where 2^15 is one
   static int8_t due;
   if (due) {
     WRITE(PIN_DRIVE_A, HIGH);
     position.edges += due;
   }
-  int32_t speed = step_speed + step_acceleration;
-  step_speed = speed;
-  uint16_t moved = fraction + (uint16_t)((uint32_t)speed >> 16);
-  fraction = moved & 0x7FFF;
-  due = !(moved & 0x8000) ? 0 : speed < 0 ? -1 : 1;
+  due = ramp.turn();
   WRITE(PIN_DRIVE_A, LOW);
   if (due) WRITE(PIN_DRIVE_B, due > 0);  // a whole turn of the clock before its step
 }
 #endif
 
 void board_drive_steps(float from, float to, uint32_t period_us) {
-  const float SCALE = 2147483648.0f / STEP_CLOCK_HZ;
-  int32_t speed = from * SCALE;
-  int32_t acceleration = (to - from) * (SCALE * 1e6f / STEP_CLOCK_HZ) / period_us;
   WRITE(PIN_DRIVE_ENABLE, DRIVE_ENABLED);
-  noInterrupts();
-  step_speed = speed;
-  step_acceleration = acceleration;
-  interrupts();
+  ramp.set(from, to, period_us);
   if (!TIMSK1) TIFR1 = _BV(OCF1A);  // or the first two turns could come too close for a driver
   TIMSK1 = _BV(OCIE1A);
 }
@@ -269,12 +256,6 @@ void board_drive_off(bool hold) {
 
 // ---- Start and background work
 
-// The watchdog outlives its own reset, so it is stopped before anything else runs.
-__attribute__((naked, used, section(".init3"))) static void stop_watchdog() {
-  MCUSR = 0;
-  wdt_disable();
-}
-
 Abilities board_start() {
   WRITE(PIN_DRIVE_ENABLE, !DRIVE_ENABLED);
   pinMode(PIN_DRIVE_ENABLE, OUTPUT);
@@ -282,15 +263,13 @@ Abilities board_start() {
   pinMode(PIN_DRIVE_B, OUTPUT);
   if (DRIVE_TYPE == DRIVE_PWM_TWO_DIR) pinMode(PIN_DRIVE_C, OUTPUT);
   if (STEPPER) {
-    TCCR1A = 0;
-    TCCR1B = _BV(WGM12) | _BV(CS10);
-    OCR1A = F_CPU / STEP_CLOCK_HZ - 1;
+    start_timer_1(STEP_CLOCK_HZ);
   } else {  // phase-correct PWM, which reaches both 0 and 100%
     TCCR1A = _BV(WGM11);
     TCCR1B = _BV(WGM13) | _BV(CS10);
     ICR1 = PWM_TOP;
+    TCNT1 = 0;
   }
-  TCNT1 = 0;
 
   if (LIMIT_SWITCHES) {
     pinMode(PIN_LIMIT_A, INPUT_PULLUP);

@@ -1,4 +1,4 @@
-// What board layers share: the wiring's description, decoding an encoder, and reading an AS5600.
+// What board layers share: the wiring's description, decoding an encoder, timing steps, and reading an AS5600.
 #pragma once
 
 #include <Arduino.h>
@@ -59,6 +59,53 @@ struct Encoder {
     return taken;
   }
 };
+
+// A ramp of speeds for a stepper. At each turn of a fast clock, it says whether a step is due.
+template <uint32_t CLOCK_HZ>
+struct StepRamp {
+  volatile int32_t speed, acceleration;  // in steps for each turn of the clock, where 2^31 is one
+  uint16_t fraction = 0x4000;            // of a step, where 2^15 is one
+
+  // From the clock's handler. Returns the direction of the step that is due, or 0.
+  IN_HANDLER int8_t turn() {
+    int32_t new_speed = speed + acceleration;
+    speed = new_speed;
+    uint16_t moved = fraction + (uint16_t)((uint32_t)new_speed >> 16);
+    fraction = moved & 0x7FFF;
+    return !(moved & 0x8000) ? 0 : new_speed < 0 ? -1 : 1;
+  }
+
+  // The speeds are in steps a second.
+  void set(float from, float to, uint32_t period_us) {
+    const float SCALE = 2147483648.0f / CLOCK_HZ;
+    int32_t new_speed = from * SCALE;
+    int32_t new_acceleration = (to - from) * (SCALE * 1e6f / CLOCK_HZ) / period_us;
+    noInterrupts();
+    speed = new_speed;
+    acceleration = new_acceleration;
+    interrupts();
+  }
+};
+
+#ifdef ARDUINO_ARCH_AVR
+#include <avr/wdt.h>
+
+// Makes timer 1 reach its compare value A at this rate.
+static inline void start_timer_1(uint32_t rate_hz) {
+  TCCR1A = 0;
+  TCCR1B = _BV(WGM12) | _BV(CS10);
+  OCR1A = F_CPU / rate_hz - 1;
+  TCNT1 = 0;
+}
+
+#ifndef USBCON
+// The watchdog outlives its own reset, so it is stopped before anything else runs.
+__attribute__((naked, used, section(".init3"))) static void stop_watchdog() {
+  MCUSR = 0;
+  wdt_disable();
+}
+#endif
+#endif
 
 const uint8_t AS5600_ADDRESS = 0x36, AS5600_STATUS = 0x0B;  // the two bytes of RAW ANGLE follow STATUS
 const uint8_t AS5600_MAGNET_FOUND = 0x20;                   // a bit of STATUS

@@ -21,11 +21,11 @@ each_core = pytest.mark.parametrize("core", CORES)
 
 @pytest.fixture
 def try_on(tmp_path):
-    def try_on(core, angle_sensor="encoder", build_options=True, **pins):
+    def try_on(core, angle_sensor="encoder", build_options=True, drive="pwm-dir", **pins):
         """What cores/bench.cpp reports of the sketch, with these pins changed."""
         toolchain.require("g++")
         options = {"board": "portable", "angle_sensor": angle_sensor, "limit_switches": True, "emergency_stop": True}
-        sketch = write_firmware(tmp_path / "sketch", **options)
+        sketch = write_firmware(tmp_path / "sketch", drive=drive, **options)
         with sketch.pins_file.open("a") as file:
             file.writelines(f"#undef {name}\n#define {name} {pin}\n" for name, pin in pins.items())
         flags = [*CORES[core], "-std=gnu++17", "-Wall", "-Werror", f"-I{MOCKS}", f"-I{sketch.folder}"]
@@ -56,6 +56,16 @@ def test_an_as5600_is_read_and_a_stuck_bus_costs_less_than_the_shortest_tick(try
 def test_a_pin_without_an_interrupt_of_its_own_fails_its_encoder_and_spares_the_other(try_on, core, pin):
     seen = try_on(core, PIN_ANGLE_A=pin)
     assert (seen["counts"][0], seen["failed"]) == (40, [0, 1])
+
+
+@each_core
+def test_steps_are_counted_at_the_announced_rate_and_the_watchdog_is_fed(try_on, core):
+    seen = try_on(core, "potentiometer", drive="stepper")
+    assert seen["counts"] == [pytest.approx(seen["counts_per_s"] / 20, abs=2), 3072]
+    assert seen["steps"] == seen["counts"][0]
+    if core != "mbed":  # which has neither here
+        assert seen["timed"] and seen["counts_per_s"] > 21_000
+        assert (seen["watchdog_ms"], seen["fed"]) == (100, 1)
 
 
 def test_an_esp32s_flash_pins_do_not_build(try_on):

@@ -25,7 +25,7 @@ PARTS = [*zip(DRIVES, ANGLE_SENSORS, strict=False), *(("stepper", sensor) for se
 
 def rig_for(drive):
     rig = load_rig("stepper-cart" if drive == "stepper" else "cart")
-    slow = {"max_speed": 0.39} if drive == "stepper" else {}  # for the portable layer
+    slow = {"max_speed": 0.8} if drive == "stepper" else {}  # for the portable layer
     directions = dict.fromkeys(("motor_direction", "position_direction", "angle_direction"), 1)
     return dataclasses.replace(rig, angle_counts_per_turn=4096, **directions, **slow)
 
@@ -184,9 +184,10 @@ def test_the_bridge_is_reversed_100_ms_after_the_last_command(board):
     assert host.far_end.bridge_command() < 0
 
 
-@each_drive
-def test_the_watchdog_resets_a_program_that_hangs(drive):
-    host = connect(drive).arm()
+@each_board
+@pytest.mark.parametrize("drive", ["two-pwm", "stepper"])
+def test_the_watchdog_resets_a_program_that_hangs(board, drive):
+    host = connect(drive, board=board).arm()
     chip = host.far_end.chip
     host.run(0.06, 0.5)
     chip.hang()

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include <array>
+#include <functional>
 
 enum PinStatus { LOW, HIGH, CHANGE };
 enum PinMode { INPUT, OUTPUT, INPUT_PULLUP };
@@ -16,6 +17,9 @@ void digitalWrite(uint8_t pin, int level);
 PinStatus digitalRead(uint8_t pin);
 void attachInterrupt(uint8_t pin, void (*handler)(), PinStatus mode);
 inline void analogWrite(uint8_t pin, int) { pinMode(pin, OUTPUT); }
+inline int mock_analogue_bits = 10;
+inline void analogReadResolution(int bits) { mock_analogue_bits = bits; }
+inline int analogRead(uint8_t) { return 3 << (mock_analogue_bits - 2); }  // three quarters of the range
 inline void noInterrupts() {}
 inline void interrupts() {}
 
@@ -23,6 +27,10 @@ inline uint32_t mock_clock_us;
 inline uint32_t micros() { return mock_clock_us; }
 inline void delayMicroseconds(uint32_t us) { mock_clock_us += us; }
 inline void delay(uint32_t ms) { mock_clock_us += 1000 * ms; }
+
+// Each core's watchdog and timer end here.
+inline uint32_t mock_watchdog_ms, mock_feeds, mock_timer_hz;
+inline std::function<void()> mock_timer_handler;
 
 inline struct MockSerial {
   void begin(uint32_t) {}
@@ -38,7 +46,7 @@ inline struct MockSerial {
 
 #define PIN_WIRE_SDA (4u)
 #define PIN_WIRE_SCL (5u)
-const uint8_t MOCK_SDA = 4;
+const uint8_t MOCK_SDA = 4, A0 = 26;
 inline int mock_line(uint8_t pin) { return pin; }
 
 #elif defined(ARDUINO_ARCH_RENESAS)  // an Uno R4
@@ -67,6 +75,15 @@ inline int mock_line(uint8_t pin) {
   const int digital[] = {3, 2, 10, 3, 5, 4, 10, 8, 9, 7, 6, 7, 6, 5, 9, 8}, analog[] = {0, 1, 4};
   return pin < A0 ? digital[pin] : analog[pin - A0];
 }
+#define TIMER_TONE 10
+enum TimerFormat_t { HERTZ_FORMAT };
+struct HardwareTimer {
+  uint32_t hz;
+  HardwareTimer(int) {}
+  void setOverflow(uint32_t overflow, TimerFormat_t) { hz = overflow; }
+  void attachInterrupt(std::function<void()> handler) { mock_timer_handler = handler; }
+  void resume() { mock_timer_hz = hz; }
+};
 #define digitalPinIsValid(pin) ((pin) < 16 || ((pin) >= A0 && (pin) <= A2))
 #define digitalPinToBitMask(pin) (1u << mock_line(pin))
 
@@ -74,6 +91,13 @@ inline int mock_line(uint8_t pin) {
 
 #define CONFIG_IDF_TARGET_ESP32 1
 #define IRAM_ATTR
+#define ESP_ARDUINO_VERSION_MAJOR 3
+struct hw_timer_t {
+  uint32_t hz;
+};
+inline hw_timer_t *timerBegin(uint32_t hz) { return new hw_timer_t{hz}; }
+inline void timerAttachInterrupt(hw_timer_t *, void (*handler)()) { mock_timer_handler = handler; }
+inline void timerAlarm(hw_timer_t *timer, uint64_t at, bool repeats, uint64_t) { mock_timer_hz = repeats * timer->hz / at; }
 const uint8_t SDA = 21, SCL = 22, MOCK_SDA = SDA;
 inline int mock_line(uint8_t pin) { return pin; }
 
