@@ -35,7 +35,7 @@ def highest(holds: Callable[[int], bool], step: int, beyond: int) -> int:
 
 def measure(options: dict[str, Any], seconds: float) -> list[str]:
     info = Host(Spinner(Chip(**options)), load_rig("cart")).info
-    layer = f"board_{options['board']}.cpp"
+    layer = "board_uno.cpp" if options["board"] == "uno" else "src/chips.h"
     lifts = (r"(MAX_RATE_HZ =) \d+", r"\1 2000"), (r"(MAX_EDGES_PER_S =) [^,;]+", r"\1 1000000")
     unlimited = options | {"edits": tuple((layer, *lift) for lift in lifts)}
     edges = highest(lambda rate: stress(100, rate, seconds, **unlimited).held, 2000, 256_000)

@@ -32,7 +32,7 @@ def export_c(policy: PathLike, output: PathLike = "policy.c", *, keep_failed: bo
     """
     source, header = Path(output), beside(Path(output), ".h")
     prefix = _prefix_for(source)
-    data = read_bytes(policy, "policy file to write as C", LARGEST_FILE_MB)
+    data = read_bytes(policy, "policy file", LARGEST_FILE_MB)
     if CHECKPOINT.recognises(data):
         raise BadInput(f"{policy} is a checkpoint, and C is made from a policy file: give the .onnx file instead.")
     file = parse_policy(data, str(policy))

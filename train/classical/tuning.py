@@ -41,7 +41,8 @@ CENTRING_DAMPING_RATIO = 0.8  # so that it hardly overshoots the centre
 
 # Successive halving: many candidates get a few rigs each, and the best of them get more.
 FIRST_CANDIDATES, FIRST_RIGS = 64, 16
-PARENTS, CHILDREN, MUTATION = 4, 6, 0.12  # a second generation varies the best, by this share of each range
+GENERATIONS, PARENTS, CHILDREN = 2, 4, 6
+MUTATION = 0.12  # each generation varies the best, by this share of each range
 SECOND_RIGS, FINALISTS, FINAL_RIGS = 40, 5, 160
 HOLD_S = 4.0
 SECOND_COST = 0.004  # a swing-up that is a second slower counts as failing on this share of the rigs
@@ -49,17 +50,24 @@ SEED = 2**33  # apart from the seeds of training and of the acceptance test
 
 
 def tuned(rig: Rig, task: str, effort: int = 1) -> Controller:
-    """A higher `effort` tries the swing-ups on more rigs, and cares less for their speed."""
+    """A higher `effort` tries more swing-ups on more rigs, and cares less for their speed."""
     observer = Observer(rig)
     designs = [design_for(rig, *factors) for factors in product(POSITION_FACTORS, COMMAND_FACTORS)]
     regulators = [Gains(*design.K[0]) for design in designs]
     merits = _merits(rig, observer, "balance", regulators, FINAL_RIGS)
+    usual = int(merits.argmax())
     index = int(np.where(merits == merits.max(), _rms_rad(rig, observer, regulators), math.inf).argmin())
-    gains = regulators[index] if task == "balance" else _best_swing_up(rig, observer, regulators[index], effort)
-    return Controller(rig, observer, [gains], designs[index])
+    if task == "balance":
+        return Controller(rig, observer, [regulators[index]], designs[index])
+    # The steadiest regulator may be worse at the catch, and then the usual one stays.
+    choices = _best_swing_up(rig, observer, regulators[usual], effort)
+    pair = [_swing_up(rig, regulators[each], choices) for each in (index, usual)]
+    better = int(_merits(rig, observer, task, pair, effort * FINAL_RIGS).argmax())
+    return Controller(rig, observer, [pair[better]], designs[(index, usual)[better]])
 
 
-def _best_swing_up(rig: Rig, observer: Observer, regulator: Gains, effort: int) -> Gains:
+def _best_swing_up(rig: Rig, observer: Observer, regulator: Gains, effort: int) -> Array:
+    """The `choices` for `_swing_up`."""
     rng, (low, high) = np.random.default_rng(SEED), SWING_UP_RANGES.T
 
     def best(candidates: Array, rigs: int, count: int) -> Array:
@@ -68,10 +76,12 @@ def _best_swing_up(rig: Rig, observer: Observer, regulator: Gains, effort: int) 
         return candidates[np.argsort(-merits, kind="stable")[:count]]
 
     parents = best(rng.uniform(low, high, (FIRST_CANDIDATES, len(low))), FIRST_RIGS, PARENTS)
-    children = parents.repeat(CHILDREN, axis=0)
-    children = (children + MUTATION * (high - low) * rng.standard_normal(children.shape)).clip(low, high)
-    finalists = best(np.vstack([parents, children]), SECOND_RIGS, FINALISTS)
-    return _swing_up(rig, regulator, best(finalists, FINAL_RIGS, 1)[0])
+    for _ in range(GENERATIONS * effort):
+        children = parents.repeat(CHILDREN, axis=0)
+        children = (children + MUTATION * (high - low) * rng.standard_normal(children.shape)).clip(low, high)
+        finalists = best(np.vstack([parents, children]), SECOND_RIGS, FINALISTS)
+        parents = finalists[:PARENTS]
+    return best(finalists, FINAL_RIGS, 1)[0]
 
 
 def _swing_up(rig: Rig, regulator: Gains, choices: Array) -> Gains:

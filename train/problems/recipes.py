@@ -64,4 +64,22 @@ RIG: dict[str, Recipe] = {
 }
 # With noise, delay or a sticky bearing, the critic sees less of the state, so more of the advantage comes from rewards.
 PPO_ON_FLAWED_RIGS: Recipe = {"noise": 0.5, "trace": 0.94, "entropy": 0.01, "round_steps": 8_000_000}
+REINFORCE_ON_FLAWED_RIGS: Recipe = {
+    "envs": 256,
+    "rollout": 120,
+    "learning_rate": 0.003,
+    "round_steps": 7_000_000,
+    "randomisation": 1.3,
+}
 REINFORCE_ON_SWING_UP: Recipe = {"envs": 256, "learning_rate": 0.015, "round_steps": 8_000_000, "rounds": 3}
+
+
+def rig_recipe(algo: str, task: str, is_flawed: bool) -> Recipe:
+    recipe = RIG.get(algo, {})
+    if algo == "ppo" and is_flawed:
+        return recipe | PPO_ON_FLAWED_RIGS
+    if algo == "reinforce" and task == "swing-up":
+        return recipe | REINFORCE_ON_SWING_UP
+    if algo == "reinforce" and is_flawed:
+        return recipe | REINFORCE_ON_FLAWED_RIGS
+    return recipe

@@ -12,7 +12,7 @@ from upright.sim.scores import HOLD_S
 from upright.train.encoding import Cells, LastMove
 from upright.train.features import WindowFeatures
 from upright.train.problems.problem import Update, Verdict
-from upright.train.problems.recipes import PPO_ON_FLAWED_RIGS, REINFORCE_ON_SWING_UP, RIG
+from upright.train.problems.recipes import rig_recipe
 from upright.train.settings import CommonSettings
 from upright.train.tasks.evaluator import TEST_RIGS, evaluate_rig
 from upright.train.tasks.rig.feasibility import NARROW_MARGIN, margins, speed_limit
@@ -49,10 +49,7 @@ class RigProblem:
         patient = algo == "ppo" and self.scales.is_flawed
         decision_rad = self.scales.omega * self.scales.repeat * self.rig.period_s
         discount = 1 - decision_rad / (LONG_HORIZON_RAD if patient else HORIZON_RAD)
-        defaults = {"discount": discount} | RIG.get(algo, {})
-        if patient:
-            return defaults | PPO_ON_FLAWED_RIGS
-        return defaults | REINFORCE_ON_SWING_UP if (algo, self.task) == ("reinforce", "swing-up") else defaults
+        return {"discount": discount} | rig_recipe(algo, self.task, self.scales.is_flawed)
 
     def configure(self, settings: CommonSettings) -> None:
         costs = Costs(float(settings.effort_cost), float(settings.change_cost))

@@ -6,12 +6,12 @@ import re
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
 from torch import nn
 
 import upright
+from benchmarks.c_export import act_of, largest_difference
 from tests.firmware_bridge.firmware.emulator import toolchain
 from upright.cli import main
 from upright.export.c_source import TOLERANCE
@@ -21,9 +21,7 @@ from upright.sim.plant import ModelPlant
 from upright.sim.rig_file import edit_rig
 from upright.sim.tick import count
 from upright.train.problems.rig_problem import RigProblem
-from upright.train.tasks.evaluator import evaluate_rig, visited_states
-from upright.train.tasks.rig.pendulum import PendulumTask
-from upright.train.tasks.rig.starts import training_starts
+from upright.train.tasks.evaluator import evaluate_rig
 
 TOP = Path(__file__).parents[3]
 RELEASED = TOP / "tests" / "released" / "files"
@@ -37,18 +35,10 @@ def compiled(*sources):
     return ctypes.CDLL(library)
 
 
-def act_of(function):
-    function.restype, function.argtypes = ctypes.c_float, [ctypes.c_void_p]
-    return lambda obs: np.array([function(each.ctypes.data) for each in np.ascontiguousarray(obs)], np.float32)
-
-
 def assert_agrees(path, folder):
-    policy, exported = upright.load_policy(path), upright.export_c(path, folder / "policy.c", keep_failed=True)
-    library = compiled(exported.source)
+    library = compiled(upright.export_c(path, folder / "policy.c", keep_failed=True).source)
     assert library.policy_self_test() == 0
-    starts = training_starts(policy.rig, policy.task, 16, np.random.default_rng(1))
-    obs = visited_states(PendulumTask(policy.rig, policy.task, 16, starts, window=policy.window), policy.act)
-    assert np.abs(act_of(library.policy_action)(obs) - policy.act(obs)).max() < TOLERANCE
+    assert largest_difference(path, library) < TOLERANCE
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +77,7 @@ def test_a_stored_policy_does_as_well_in_closed_loop(released):
     policy, library = upright.load_policy(RELEASED / "policy.onnx"), compiled(released.source)
     in_c, in_onnx = (
         evaluate_rig(act, policy.rig, policy.task, policy.window, rigs=1, hold_s=5, seed=3)
-        for act in (act_of(library.policy_action), policy.act)
+        for act in (act_of(library), policy.act)
     )
     assert in_c.success == in_onnx.success == 1
     assert in_c.swing_up_s == pytest.approx(in_onnx.swing_up_s, abs=0.05)
