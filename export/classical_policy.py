@@ -23,7 +23,7 @@ from upright.train.methods import LQR
 from upright.train.problems.problem import Problem, Verdict
 from upright.train.tasks.task import Act
 
-TUNING_EFFORTS = (1, 4)  # a classical controller that misses its screening is tuned again, on this many times the rigs
+TUNING_EFFORTS = (1, 3, 2)  # a classical controller that misses its screening is tuned again, with each of these
 FIRST_SEED = 2**34  # of the acceptance test: apart from those of the tuning, of training and of `evaluate`
 
 
@@ -64,10 +64,14 @@ class ClassicalModule(nn.Module):
 def export_classical(problem: Problem, seed: int) -> tuple[bytes, Verdict, LqrDesign]:
     """The policy file for a rig's task, its verdict in the acceptance test, and the design of its LQR."""
     assert problem.rig
+    screened = []
     for effort in TUNING_EFFORTS:
         controller = tuned(problem.rig, problem.task, effort)
-        if problem.judge(controller, seed, thorough=False).clear_pass:
+        verdict = problem.judge(controller, seed, thorough=False)
+        screened.append((verdict.score.success, controller))
+        if verdict.clear_pass:
             break
+    _, controller = max(screened, key=lambda each: each[0])
     assert controller.design
 
     def judge(act: Act, _: bytes) -> Verdict:
