@@ -17,6 +17,7 @@ from upright.sim.rig import Dynamics, Rig
 
 CERTAIN = 5  # standard errors, for an estimate that decides how the motor is driven
 FARTHEST_ZERO_RAD = 0.5  # from the mean angle; if gravity seems to point farther away, the pole was not hanging
+LEAST_GRAVITY = 5.0  # ω², of a rod of 3 m
 DEAD_BANDS_TRIED = 20
 WIDEST_DEAD_BAND = 0.8  # the widest that a rig file allows
 RECOIL_TRUSTED = 0.8  # feedback that assumes too heavy a pole pumps it, while too light a one only calms it
@@ -82,7 +83,8 @@ def pole_response(log: Log, rig: Rig) -> PoleResponse | None:
         return None
     data, skew_s, _ = aligned
     pole = estimate_pole(data, rig.kind == "rotary")
-    if abs(pole.coupling) > CERTAIN * pole.coupling_error and abs(pole.zero) < FARTHEST_ZERO_RAD:
+    has_swung = pole.gravity > LEAST_GRAVITY  # one that its bearing holds shows hardly any gravity
+    if has_swung and abs(pole.coupling) > CERTAIN * pole.coupling_error and abs(pole.zero) < FARTHEST_ZERO_RAD:
         return PoleResponse(data, pole, skew_s)
     return None
 

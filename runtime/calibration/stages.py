@@ -14,7 +14,7 @@ from upright.files.errors import BadInput, Failed
 from upright.files.log.schema import Log, log_of_ticks
 from upright.firmware_bridge.faults import Fault
 from upright.identify.diagnosis.counts import check_counts, true_movement
-from upright.identify.rough.calibration_fit import CERTAIN, DRIVE_NOT_FOLLOWING, rough_dynamics
+from upright.identify.rough.calibration_fit import CERTAIN, DRIVE_NOT_FOLLOWING, RECOIL_TRUSTED, rough_dynamics
 from upright.runtime.calibration.excitation import (
     MOST_ROOM,
     Moves,
@@ -39,6 +39,7 @@ TRIAL_STRENGTH = 1.5  # times the last pulse's command
 DRIVE_ATTEMPTS = 4  # each is harder by that factor
 LEAST_SWING_RAD = 0.25  # from side to side; in a smaller swing, cogging can pass for the pull of a heavy pole,
 UNSURE_RECOIL = 0.1  # so a κ of more than this share of the travel is not believed from it
+MOST_POLE_SHARE = 0.9  # κρ; at 1 the drive would have no inertia of its own
 OVERSHOOT = 1.15  # times its room, by which a stage may pass the guard's limit
 WHOLE_ROOM = 0.9  # of the travel: about as far as the guard lets a policy go, and short of a stop if centred by eye
 ROUGH_GAIN_ERROR = 0.17  # as a standard error, for the guard: gentle moves do not show a current limit
@@ -111,7 +112,7 @@ class Stages:
                 most_recoil = UNSURE_RECOIL * self.rig.usable_travel
                 if log.angle.max() - log.angle.min() > LEAST_SWING_RAD or found.drive_recoil <= most_recoil:
                     break
-                found = replace(found, drive_recoil=most_recoil)
+                found = _with_recoil(found, most_recoil)
         assert found
         self._dynamics = found
 
@@ -164,6 +165,17 @@ class Stages:
 
     def _clear(self, distance: float) -> None:
         self._travel.clear(self._rough_rig, self._breakaway, distance)
+
+
+def _with_recoil(dynamics: Dynamics, recoil: float) -> Dynamics:
+    """The dynamics with a lighter pole, and a drive that answers a command just as quickly while the pole hangs.
+
+    That answer is what small moves have measured. A guard that expects a slower one overcorrects, and oscillates.
+    """
+    measured = min(dynamics.drive_recoil / RECOIL_TRUSTED * dynamics.pole_coupling, MOST_POLE_SHARE)
+    factor = (1 - recoil * dynamics.pole_coupling) / (1 - measured)
+    scaled = {key: factor * getattr(dynamics, key) for key in ("drive_gain", "drive_damping", "drive_friction")}
+    return replace(dynamics, drive_recoil=recoil, **scaled)
 
 
 @contextmanager

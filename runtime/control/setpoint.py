@@ -24,6 +24,8 @@ NATURAL_SPEED_SHARE, TRAVELS_PER_S, TOP_SPEED_SHARE = 0.1, 0.4, 0.25
 # integrated into an offset of the angle. The policy then sees the pole lean outwards, and brings the rig back.
 MAX_TRIM_RAD = math.radians(3)  # anti-windup: more than a plausible tilt, and little enough for a policy to balance
 TRIM_RAD_PER_S = math.radians(0.7)  # the rate at the end of the travel, which is far slower than any policy
+# A sticky bearing holds the pole while the trim winds up, until it breaks free and falls. So it gets a dead band.
+STICKY_LEAN_RAD, STICKY_DEAD_BAND = 0.015, 0.25  # a bearing that holds this lean, and a share of the travel
 # With a setpoint, the position matters more than stillness. The trim then has this gain, in the rig's natural units,
 SETPOINT_TRIM_GAIN = 0.005
 LARGEST_ERROR = 0.08  # and takes no more of an error than this share of the travel
@@ -56,6 +58,8 @@ class Positioner:
         speed = min(NATURAL_SPEED_SHARE * omega / model.pole_coupling, TRAVELS_PER_S * rig.usable_travel)
         self._stride = min(speed, TOP_SPEED_SHARE * rig.top_speed()) * rig.period_s
         self._slow_gain = TRIM_RAD_PER_S * rig.period_s / rig.travel  # 0 for a slip ring, which has no centre
+        is_sticky = model.pole_friction > STICKY_LEAN_RAD * model.pole_gravity
+        self._dead_band = is_sticky * STICKY_DEAD_BAND * rig.usable_travel
         self._firm_gain = SETPOINT_TRIM_GAIN * omega * model.pole_coupling * rig.period_s
         self._lag_s, self._arriving_s = LAG_RAD / omega, 0.0
         self.target: float | None = None  # the setpoint now
@@ -71,7 +75,7 @@ class Positioner:
         if held and seconds >= self._arriving_s:
             error = position - window.reference
             if self.target is None:
-                change = self._slow_gain * error
+                change = self._slow_gain * (error - clip(error, -self._dead_band, self._dead_band))
             else:
                 change = self._firm_gain * clip(error, -self._largest_error, self._largest_error)
             window.trim_rad = clip(window.trim_rad + change, -MAX_TRIM_RAD, MAX_TRIM_RAD)
