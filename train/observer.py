@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from upright.sim.arrays import Array
-from upright.sim.equations import Model
+from upright.sim.equations import Model, least_inertia
 from upright.sim.rig import Rig
 from upright.sim.sensors import corrected_angle, has_magnet_error
 from upright.sim.tick import ANGLE_COLUMN, COMMAND_COLUMN, POSITION_COLUMN, ROW
+from upright.train.tasks.rig.kernels import SPIN as SPIN_FIELD
 from upright.train.tasks.rig.pendulum import PendulumTask
 from upright.train.tasks.rig.randomise import draw_models
 from upright.train.tasks.rig.scales import scales_of
@@ -31,8 +32,9 @@ COMMAND_SCALE = 0.015  # about DECISION_RAD², which makes a command comparable 
 GENTLE_SIZE = 0.06  # in natural units: the leans and spins of a balancing pole
 GENTLE_RAD = 1.4  # of the free swing: for this long, such a pole stays near the top by itself
 # A flawed rig needs an observer that leans on the model, and would take an error in the zero for a spin.
-# So its motions have such an error, and are larger, or else the fit would learn that the pole is always near the top.
-OFFSET_RAD, WIDER_GENTLE_SIZE = 0.015, 0.2
+# So its motions have such an error. They are also larger, or else noise would shrink every estimate towards the top.
+OFFSET_RAD, WIDER_GENTLE_SIZE = 0.004, 0.3
+AIMING_SHARES = (0.25, 0.5, 0.75, 1, 1, 1)  # of the window, for each try
 JITTERY_SHARE = 0.15  # of the motions get a new command at every tick, as a policy may give
 START_POSITION = 0.1  # of the reach; near the centre, so that the guard and the end stops cut few motions short
 START_SPEED = 0.3  # of the top speed, for the same reason
@@ -118,8 +120,9 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
     scales, rng = scales_of(rig), np.random.default_rng(0)
     gentle = np.arange(MOTIONS) % 2 == 0
     size = np.where(gentle, WIDER_GENTLE_SIZE if scales.is_flawed else GENTLE_SIZE, 1.0)
-    # An upright pole falls away during a long window, so its motion starts smaller.
-    start_size = np.where(gentle, size * min(math.exp(GENTLE_RAD - scales.omega * window * rig.period_s), 1), size)
+    # An upright pole falls away during a window, so its motion starts smaller. A flawed rig's is aimed instead.
+    shrinkage = 1.0 if scales.is_flawed else min(math.exp(GENTLE_RAD - scales.omega * window * rig.period_s), 1)
+    start_size = np.where(gentle, size * shrinkage, size)
     position, speed, angle, spin, command = rng.uniform(-1, 1, (5, MOTIONS))
     angle *= np.where(gentle, start_size, math.pi)
     starts = starts_from(
@@ -131,13 +134,18 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
         spin=scales.omega * spin * np.where(gentle, start_size, highest_start_spin(angle)),
         time_limit=math.inf,
     )
-    task = PendulumTask(rig, "swing-up", MOTIONS, starts, window=window)
     amplitude = np.minimum(rig.max_command * start_size / scales.strength + scales.breakaway, rig.max_command)
     switch_probability = np.where(rng.random(MOTIONS) < JITTERY_SHARE, 1.0, SWITCH_PROBABILITY / scales.repeat)
-    for _ in range(window):
+    commands = np.empty((window, MOTIONS))
+    for tick in range(window):
         switches = rng.random(MOTIONS) < switch_probability
         command = np.where(switches, rng.uniform(-1, 1, MOTIONS), command)
-        task.step(amplitude * command)
+        commands[tick] = amplitude * command
+    if scales.is_flawed:
+        starts[gentle] = _aimed(
+            rig, starts[gentle], commands[:, gentle], size[gentle] * rng.uniform(-1, 1, MOTIONS // 2)
+        )
+    task = _moved(rig, starts, commands, window)
     obs = with_true_angles(rig.model(), task.obs.astype(float), np)
     measured_angle = corrected_angle(rig.model(), task.field("measured_angle").copy(), np)
 
@@ -153,3 +161,27 @@ def random_motions(rig: Rig, window: int) -> tuple[Array, Array, Array]:
     ]
     never_restarted = task.field("steps") == window + ticks_ahead
     return obs, np.column_stack(targets), (never_restarted / size)[:, None]
+
+
+def _moved(rig: Rig, starts: Array, commands: Array, window: int) -> PendulumTask:
+    """The rigs after these commands, which are [tick, motion]."""
+    task = PendulumTask(rig, "swing-up", len(starts), starts, window=window)
+    for command in commands:
+        task.step(command)
+    return task
+
+
+def _aimed(rig: Rig, starts: Array, commands: Array, aims: Array) -> Array:
+    """The starts, with the spins from which these commands leave each pole's unstable mode at its aim.
+
+    A balanced pole is as near the top at the end of a window as at its start. If the motions fell away instead, the
+    observer would learn to trust that they began at rest. This is the shooting method, over ever longer parts.
+    """
+    model, starts = rig.model(), starts.copy()
+    rate = math.sqrt(model.pole_gravity / least_inertia(model))  # at which the mode grows
+    for share in AIMING_SHARES:
+        ticks = math.ceil(share * len(commands))
+        task = _moved(rig, starts, commands[:ticks], window=1)
+        miss = task.field("angle") + task.field("spin") / rate - aims
+        starts[:, SPIN_FIELD] -= rate * miss.clip(-1, 1) * math.exp(-rate * ticks * rig.period_s)
+    return starts
