@@ -10,6 +10,7 @@ EXTRA_OF = {
     **dict.fromkeys(("emx_onnx_cgen", "jinja2"), "train"),
     "PIL": "report",
     "plotly": "report",
+    "python_calamine": "report",
     "pymoo": "search",
     "optuna": "search",
     "mujoco": "mujoco",

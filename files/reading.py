@@ -1,11 +1,13 @@
 """Reading users' files, with a limit on their size and errors that name them. `outputs.py` writes them."""
 
+import math
 import os
 from pathlib import Path
 
 from upright.files.errors import BadInput
 
 PathLike = str | os.PathLike[str]
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the last takes any bytes, such as a board's noise at boot
 
 
 def read_bytes(path: PathLike, what: str, limit_mb: int) -> bytes:
@@ -23,7 +25,6 @@ def read_bytes(path: PathLike, what: str, limit_mb: int) -> bytes:
 
 
 def read_text(path: PathLike, what: str, limit_mb: int) -> str:
-    try:
-        return read_bytes(path, what, limit_mb).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BadInput(f"The {what} {path} is not UTF-8 text: save it as UTF-8.") from None
+    from charset_normalizer import from_bytes  # here, so that a command that reads no text does not wait for it
+
+    return str(from_bytes(read_bytes(path, what, limit_mb), cp_isolation=ENCODINGS, threshold=math.inf).best())

@@ -73,7 +73,7 @@ def _identify(sources: Sequence[PathLike | Log], rig: Rig, layout: dict[str, Any
     read = [source if isinstance(source, Log) else read_log(source, rig=rig, **layout) for source in sources]
     fit = fit_logs(read, names, rig, options)
     fitted = edit_rig(rig, _changes(rig, fit))
-    notes = list(fit.notes)
+    notes = [*fit.notes, *(_left_out(name, log) for name, log in zip(names, read, strict=True) if log.broken_lines)]
     if fitted.dynamics is None:
         notes.append(
             "A free swing gives only the pole's coefficients: training also needs a log with the drive moving."
@@ -83,6 +83,13 @@ def _identify(sources: Sequence[PathLike | Log], rig: Rig, layout: dict[str, Any
         for name, log, seconds, offset in zip(names, read, fit.fitted_seconds, fit.angle_offsets, strict=True)
     ]
     return Identified(fitted, fit.coefficients, described, fit.validation, notes), fit
+
+
+def _left_out(name: str, log: Log) -> str:
+    first, *others = log.broken_lines
+    if others:
+        return f"{name} has {len(log.broken_lines)} broken lines, which were left out. The first is line {first}."
+    return f"Line {first} of {name} is broken, and was left out."
 
 
 def _is_file_of(rig: Rig, path: Path) -> bool:

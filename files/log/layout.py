@@ -19,10 +19,10 @@ SIGNED = ("position", "angle", "command")  # the columns that can be flipped
 class Layout:
     """Each field is the option of `upright identify` with the same name. The defaults describe our own logs."""
 
-    time: str | None = None  # the column's name
-    position: str | None = None
-    angle: str | None = None
-    command: str | None = None
+    time: str | int | None = None  # the column's name, or its number from 1
+    position: str | int | None = None
+    angle: str | int | None = None
+    command: str | int | None = None
     time_unit: str | None = None  # by default what the header states, as in `time (ms)`, or else ours
     position_unit: str | None = None
     angle_unit: str | None = None

@@ -6,21 +6,27 @@ A column's *role* is its name in our own logs, such as "angle". Errors are raise
 
 import math
 import re
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from upright.files.errors import BadInput
+from upright.files.log.captures import as_table
+from upright.files.log.containers import Columns, chosen_columns, mat_columns, npz_columns, sheet_text
 from upright.files.log.layout import COUNTS, METRES, RADIANS, SECONDS, SIGNED, UNITS, Layout
 from upright.files.log.schema import COLUMNS, NEEDED_COLUMNS, OPTIONAL_COLUMNS, Log
 from upright.files.log.table import find_header, read_columns
-from upright.files.reading import PathLike, read_text
+from upright.files.reading import PathLike, read_bytes, read_text
 
 if TYPE_CHECKING:  # only a rig's counts and its kind are used
     from upright.sim.rig import Rig
 
 LIMIT_MB = 500  # two hours at 1 kHz
+ARRAY_READERS = {".mat": mat_columns, ".npz": npz_columns}
+WORKBOOKS = (".xlsx", ".xlsm", ".ods")
 LARGEST_VALUE = 1e20  # above a Unix time in nanoseconds
 LARGEST_COMMAND = 1.001  # a full command, with room for rounding
 WRAPPED_SPAN = 1.001 * math.tau  # one turn, likewise
@@ -36,28 +42,53 @@ HEADING = re.compile(r"(?P<name>.+?)(?:[(\[](?P<bracketed>.*)[)\]]|[_/ ](?P<suff
 Column = NDArray[np.float64]
 
 
+class Chosen(NamedTuple):
+    """The columns that have a role, as the file has them."""
+
+    columns: dict[str, Any]
+    headings: dict[str, str]
+    broken_lines: list[int]
+
+
 def read_log(path: PathLike, *, rig: Rig | None = None, **layout: Any) -> Log:
     """The log at `path`, in our units and signs. `layout` holds fields of `Layout`; a unit of counts needs `rig`.
 
     A log with neither position nor command is a free swing, and both are 0. Before the first recorded command,
     the command is NaN.
     """
-    options = Layout(**layout)
-    text = read_text(path, "log", LIMIT_MB)
+    options, suffix = Layout(**layout), Path(path).suffix.lower()
+    is_text = suffix not in (*ARRAY_READERS, *WORKBOOKS)
+    contents = (read_text if is_text else read_bytes)(path, "log", LIMIT_MB)
     try:
-        header = find_header(text)
-        indices = _choose_columns(header.names, options)
-        columns = read_columns(text, header, indices, words="fault")
-        if "fault" in columns:
-            columns["fault"] = np.where(np.isin(columns["fault"], NO_FAULT), "", columns["fault"])
+        if isinstance(contents, str):
+            chosen = _from_text(*as_table(contents), options)
+        elif suffix in WORKBOOKS:
+            chosen = _from_text(sheet_text(contents, LIMIT_MB), 0, options)
+        else:
+            chosen = _from_arrays(ARRAY_READERS[suffix](contents, LIMIT_MB), options)
         scales = {}
-        for role in UNITS:
-            if role in indices:
-                _, stated_unit = _name_and_unit(header.names[indices[role]])
-                scales[role] = _scale(role, getattr(options, f"{role}_unit") or stated_unit, rig)
-        return _assemble(_in_our_units_and_signs(columns, scales, options))
+        for role in (role for role in UNITS if role in chosen.headings):
+            _, stated_unit = _name_and_unit(chosen.headings[role])
+            scales[role] = _scale(role, getattr(options, f"{role}_unit") or stated_unit, rig)
+        return _assemble(_in_our_units_and_signs(chosen.columns, scales, options), chosen.broken_lines)
     except BadInput as error:
         raise BadInput(f"Cannot use the log {path}: {error}.") from None
+
+
+def _from_text(text: str, added_lines: int, layout: Layout) -> Chosen:
+    """The first `added_lines` are not in the file, so they do not count in the numbers of lines."""
+    header = find_header(text)
+    indices = _choose_columns(header.names, layout)
+    columns, broken_lines = read_columns(text, replace(header, line=header.line - added_lines), indices, words="fault")
+    if "fault" in columns:
+        columns["fault"] = np.where(np.isin(columns["fault"], NO_FAULT), "", columns["fault"])
+    return Chosen(columns, {role: header.names[index] for role, index in indices.items()}, broken_lines)
+
+
+def _from_arrays(arrays: Columns, layout: Layout) -> Chosen:
+    names = [name for name, _ in arrays]
+    indices = {role: index for role, index in _choose_columns(names, layout).items() if role != "fault"}
+    return Chosen(chosen_columns(arrays, indices), {role: names[index] for role, index in indices.items()}, [])
 
 
 def _plain(name: str) -> str:
@@ -79,9 +110,10 @@ def _name_and_unit(heading: str) -> tuple[str, str | None]:
 
 def _choose_columns(names: list[str], layout: Layout) -> dict[str, int]:
     listing = ", ".join(name[:LONGEST_NAME_LISTED] for name in names[:MOST_NAMES_LISTED] if name)
+    listing = listing or f"unnamed, and numbered from 1 to {len(names)}"
     indices = {}
     for role in COLUMNS:
-        given = getattr(layout, role, None)
+        given = None if getattr(layout, role, None) is None else str(getattr(layout, role))
         usual_names = TIME_NAMES if role == "time" else (role,)
         for wanted in (given,) if given else usual_names:
             found = _columns_called(wanted, names)
@@ -105,11 +137,15 @@ def _choose_columns(names: list[str], layout: Layout) -> dict[str, int]:
 
 
 def _columns_called(wanted: str, names: list[str]) -> list[int]:
-    """The exact matches; or else those that differ only in case and spacing; or else those that add a unit."""
+    """The exact matches; or else those that differ only in case and spacing; or else those that add a unit.
+
+    A number that is no name counts the columns from 1.
+    """
     return (
         [index for index, name in enumerate(names) if name == wanted]
         or [index for index, name in enumerate(names) if _plain(name) == _plain(wanted)]
         or [index for index, name in enumerate(names) if _name_and_unit(name)[0] == _plain(wanted)]
+        or [index for index in range(len(names)) if wanted == str(index + 1)]
     )
 
 
@@ -149,7 +185,7 @@ def _in_our_units_and_signs(columns: dict[str, Any], scales: dict[str, float], l
     return columns
 
 
-def _assemble(columns: dict[str, Any]) -> Log:
+def _assemble(columns: dict[str, Any], broken_lines: list[int]) -> Log:
     """One row for each angle. Positions and commands may have rows of their own."""
     time = columns["time"]
     angles, positions, commands = (_rows_with(columns, role) for role in ("angle", "position", "command"))
@@ -160,6 +196,7 @@ def _assemble(columns: dict[str, Any]) -> Log:
         angle=_unwrapped(columns["angle"][angles]),
         command=_mean_commands(at, time[commands], columns["command"][commands]),
         **{role: columns[role][angles] for role in OPTIONAL_COLUMNS if role in columns},
+        broken_lines=tuple(broken_lines),
     )
 
 

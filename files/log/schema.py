@@ -25,6 +25,7 @@ class Log:
     latency_s: NDArray[np.float64] | None = None  # from the rig's sending a state to the answer; NaN if unknown
     missed: NDArray[np.float64] | None = None  # the number of deadlines missed so far
     fault: NDArray[np.str_] | None = None  # its name, or ""
+    broken_lines: tuple[int, ...] = ()  # the numbers of the file's lines that were left out
 
 
 def log_of_ticks(rows: Sequence[tuple[Any, ...]]) -> Log:

@@ -3,9 +3,11 @@
 import csv
 import math
 import re
+import statistics
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,49 +15,87 @@ from numpy.typing import NDArray
 
 from upright.files.errors import BadInput
 
-SEPARATORS = ";\t|, "  # in the order in which they are tried: commas and spaces also occur inside cells
+SEPARATORS = ";\t|, "  # in order of preference: commas and spaces also occur inside cells
 COMMENTS = ("#", "%", "//")
 BLANKS = {"", "-", "na", "n/a", "#n/a", "null", "none"}
 TIME_UNITS = ("s", "sec", "seconds", "ms", "us", "µs", "ns")
 HEADER_WITHIN = 200_000  # characters from the start of the text
 HEADER_LINES = 50  # above the first row of numbers, in which the header is looked for
+SAMPLE_ROWS, LONGEST_SAMPLE = 20, 20_000  # rows of numbers, and their characters, from which the separator is found
+MOST_BROKEN = 0.01  # of the rows; more are no accident, and are not left out
 BLOCK = 1_000_000  # characters parsed at a time: one odd line slows only its own block
 LONGEST_WORD = 32  # in a column of text; a fault's name is shorter
 LONGEST_CELL_QUOTED = 40  # in a message
 
 NUMBER = re.compile(r"[-+−]?[\d.,]*\d[.,]?([eE][-+]?\d+)?")  # with either decimal mark
 NUMBER_START = re.compile(r"[-+−]?\.?\d")
+ROW_START = re.compile(r"""[^\w#%/]*\d""")
 UNFINISHED_NUMBER = re.compile(r"[-+.]|[-+.\d]+[eE][-+]?")
+# A time of day, after any date. Only the minutes and seconds are used, so the date's order does not matter.
+CLOCK = re.compile(r"(?:[\d./-]{8,10}[T ]+)?(?:\d?\d:)?(\d?\d):(\d\d(?:[.,]\d+)?)(?: ?[AP]M|Z|[-+]\d\d:\d\d)?")
+HOUR_S = 3600
 AMBIGUOUS_COMMA = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")  # 1,200 may be 1.2 or 1200
 
 
 @dataclass(frozen=True)
 class Header:
-    names: list[str]
+    names: list[str]  # all are empty if the text has no row of names
     separator: str
     line: int  # counted from 1
     end: int  # where the rows start in the text
 
 
+@dataclass
+class Findings:
+    """What the slow parser has met."""
+
+    marks: dict[str, str] = field(default_factory=dict)  # an example of each decimal mark
+    unreadable: dict[int, str] = field(default_factory=dict)  # by the line's number, what is wrong with it
+    short: list[int] = field(default_factory=list)  # the lines that have too few cells
+    has_clock: bool = False
+
+
 def find_header(text: str) -> Header:
     """The last row of names above the numbers that is as wide as they are. A row of units joins the names."""
     lines = text[:HEADER_WITHIN].splitlines(keepends=True)
-    for first, line in enumerate(lines):
-        if line.lstrip().startswith(COMMENTS):
-            continue
-        for separator in SEPARATORS:
-            cells = _split(line, separator)
-            numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
-            if numbers >= 2 and (header := _header_above(lines[:first], separator, len(_trimmed(cells)))):
-                return header
-    raise BadInput("it has no row of column names with rows of numbers below it")
+    separator = _separator_of(lines)
+    rows = ((index, _split(line, separator)) for index, line in enumerate(lines) if not _is_comment(line))
+    numbers = ((index, len(_trimmed(cells))) for index, cells in rows if sum(map(_is_number, cells)) >= 2)
+    widths = dict(islice(numbers, HEADER_LINES))
+    for index, width in widths.items():
+        if header := _header_above(lines[:index], separator, width):
+            return header
+    if not widths:
+        raise BadInput("it has no rows of numbers")
+    first = min(widths)
+    return Header([""] * statistics.mode(widths.values()), separator, first, sum(map(len, lines[:first])))
+
+
+def _separator_of(lines: Sequence[str]) -> str:
+    """It is judged from late rows of numbers, as the first lines may be titles and the very last may be cut short."""
+    rows = [" ".join(filter(None, line.strip("\r\n").split(" "))) for line in lines if ROW_START.match(line)]
+    sample = "\n".join(rows[-SAMPLE_ROWS - 1 : -1] or rows)[:LONGEST_SAMPLE]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(SEPARATORS)
+    try:
+        return sniffer.sniff(sample, SEPARATORS).delimiter
+    except csv.Error:
+        return ","  # then a row that has too many cells or too few is named
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith(COMMENTS)
+
+
+def _is_number(cell: str) -> bool:
+    return bool(NUMBER.fullmatch(cell) or CLOCK.fullmatch(cell))
 
 
 def _header_above(lines: Sequence[str], separator: str, width: int) -> Header | None:
     """The nearest of these lines that names `width` columns. A comment is taken only if no other line does."""
     units: list[str] = []
     nearest_first = range(len(lines) - 1, max(len(lines) - HEADER_LINES, -1), -1)
-    for index in sorted(nearest_first, key=lambda index: lines[index].lstrip().startswith(COMMENTS)):
+    for index in sorted(nearest_first, key=lambda index: _is_comment(lines[index])):
         names = _split(re.sub(r"^\s*(#|%|//)", "", lines[index]), separator)
         filled = [name for name in names if name]
         if len(_trimmed(names)) < width or len(filled) < 2 or any(NUMBER_START.match(name) for name in filled):
@@ -70,24 +110,56 @@ def _header_above(lines: Sequence[str], separator: str, width: int) -> Header | 
     return None
 
 
-def read_columns(text: str, header: Header, columns: Mapping[str, int], words: str) -> dict[str, NDArray[Any]]:
-    """The columns at these indices, the time first. An empty cell is NaN. The column `words` is text."""
+def read_columns(
+    text: str, header: Header, columns: Mapping[str, int], words: str
+) -> tuple[dict[str, NDArray[Any]], list[int]]:
+    """The columns at these indices, the time first, and the numbers of the broken lines that were left out.
+
+    An empty cell is NaN. The column `words` is text.
+    """
     dtype = np.dtype([(role, f"U{LONGEST_WORD}" if role == words else float) for role in columns])
     parts: dict[str, list[NDArray[Any]]] = {role: [np.empty(0, "U1" if role == words else float)] for role in columns}
-    line = header.line + 1
-    marks: dict[str, str] = {}
+    line, line_numbers, found = header.line + 1, [np.empty(0, int)], Findings()
     for block in _blocks(text, header):
         lines = block.splitlines()
-        rows = _clean_rows(block, lines, header, columns, dtype)
-        if rows is None:
-            rows = np.array(list(_rows(lines, line, header, columns, words, marks)), dtype)
+        if (rows := _clean_rows(block, lines, header, columns, dtype)) is not None:
+            line_numbers.append(np.arange(line, line + len(rows)))
+        else:
+            by_line = dict(_rows(lines, line, header, columns, words, found))
+            rows = np.array(list(by_line.values()), dtype)
+            line_numbers.append(np.array(list(by_line), int))
         for role in columns:
             parts[role].append(_narrowed(rows[role]) if role == words else rows[role].copy())
         line += len(lines)
-    marks_are_mixed = "." in marks and len(marks) > 1
-    if marks_are_mixed or list(marks) == ["either"]:
-        raise BadInput(f"it has {' and '.join(marks.values())}: use one decimal mark, and none for thousands")
-    return {role: np.concatenate(part) for role, part in parts.items()}
+    values = {role: np.concatenate(part) for role, part in parts.items()}
+    values, broken = _without_broken_lines(values, np.concatenate(line_numbers), found)
+    marks_are_mixed = "." in found.marks and len(found.marks) > 1
+    if marks_are_mixed or list(found.marks) == ["either"]:
+        raise BadInput(f"it has {' and '.join(found.marks.values())}: use one decimal mark, and none for thousands")
+    return values, broken
+
+
+def _without_broken_lines(
+    values: dict[str, NDArray[Any]], line_numbers: NDArray[Any], found: Findings
+) -> tuple[dict[str, NDArray[Any]], list[int]]:
+    """A serial line loses a few bytes now and then. That leaves a row unreadable, short, or with a stray time."""
+    allowed = MOST_BROKEN * len(line_numbers)
+    if len(found.unreadable) > allowed:
+        raise BadInput(next(iter(found.unreadable.values())))
+    is_broken = np.isin(line_numbers, found.short)
+    # Rows are short by design if there are many, or if they hold a column that the others leave empty.
+    numbers = [column for column in values.values() if column.dtype == float]
+    if is_broken.sum() > allowed or any(np.isnan(column[~is_broken]).all() for column in numbers):
+        is_broken[:] = False
+    time = next(iter(values.values()))
+    timed = np.flatnonzero(np.isfinite(time) & ~is_broken)
+    if found.has_clock:
+        time[timed] = np.unwrap(time[timed], period=HOUR_S)
+    before, now, after = time[timed[:-2]], time[timed[1:-1]], time[timed[2:]]
+    strays = timed[1:-1][(before <= after) & ((now < before) | (now > after))]
+    is_broken[strays] = len(strays) <= allowed
+    broken = sorted([*found.unreadable, *line_numbers[is_broken].tolist()])
+    return {role: column[~is_broken] if broken else column for role, column in values.items()}, broken
 
 
 def _narrowed(words: NDArray[np.str_]) -> NDArray[np.str_]:
@@ -126,32 +198,42 @@ def _clean_rows(
 
 
 def _rows(
-    lines: list[str], first: int, header: Header, columns: Mapping[str, int], words: str, marks: dict[str, str]
-) -> Iterator[tuple[float | str, ...]]:
-    """The rows by the slow parser, from line number `first` on.
-
-    `marks` gathers an example of each decimal mark: if both are in use, one of them may group thousands.
-    """
+    lines: list[str], first: int, header: Header, columns: Mapping[str, int], words: str, found: Findings
+) -> Iterator[tuple[int, tuple[float | str, ...]]]:
+    """The rows by the slow parser, each with its line's number, from `first` on."""
     width, time = len(header.names), next(iter(columns.values()))
     for number, line in enumerate(lines, first):
         cells = _split(line, header.separator)
-        cells += [""] * (width - len(cells))
-        if line.lstrip().startswith(COMMENTS) or not re.search(r"\d", cells[time]) or sum(map(bool, cells)) < 2:
+        missing = width - len(cells)
+        cells += [""] * missing
+        if _is_comment(line) or not re.search(r"\d", cells[time]) or sum(map(bool, cells)) < 2:
             continue  # a remark, an empty row, or the header again
         if any(cells[width:]):
-            raise BadInput(f"line {number} has {len(_trimmed(cells))} cells, and the header names only {width}")
+            found.unreadable[number] = f"line {number} has {len(_trimmed(cells))} cells, where the header has {width}"
+            continue
+        if missing > 0:
+            found.short.append(number)
         row: list[float | str] = []
+        marks = {}
         for role, index in columns.items():
             cell = cells[index]
-            try:
-                row.append(cell if role == words else _number(cell))
-            except ValueError:
-                raise BadInput(
-                    f"line {number} has {cell[:LONGEST_CELL_QUOTED]!r} for `{header.names[index]}`, not a plain number"
-                ) from None
-            if role != words and (mark := _decimal_mark(cell)) and mark not in marks:
-                marks[mark] = f"{cell} on line {number}"
-        yield tuple(row)
+            if role == words:
+                row.append(cell)
+            elif index == time and ":" in cell and (clock := CLOCK.fullmatch(cell)):
+                found.has_clock = True
+                row.append(60 * int(clock[1]) + _number(clock[2]))
+            else:
+                try:
+                    row.append(_number(cell))
+                except ValueError:
+                    name, quoted = header.names[index] or f"column {index + 1}", cell[:LONGEST_CELL_QUOTED]
+                    found.unreadable[number] = f"line {number} has {quoted!r} for `{name}`, not a plain number"
+                    break
+                if (mark := _decimal_mark(cell)) and mark not in found.marks:
+                    marks[mark] = f"{cell} on line {number}"
+        else:
+            found.marks |= marks  # if both are in use, one of them may group thousands
+            yield number, tuple(row)
 
 
 def _decimal_mark(cell: str) -> str:

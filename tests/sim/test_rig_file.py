@@ -51,12 +51,17 @@ def test_a_mistake_is_named(old, new, message):
         parse_rig(CART.replace(old, new))
 
 
-@pytest.mark.parametrize(
-    ("content", "message"), [(CART.encode("utf-16"), "save it as UTF-8"), (b"#" * 1_000_001, "larger than")], ids=[0, 1]
-)
-def test_an_unreadable_file_is_refused(tmp_path, content, message):
-    (tmp_path / "rig.toml").write_bytes(content)
-    with pytest.raises(BadInput, match=message):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_rig_file_is_read_in_the_encodings_that_editors_save(tmp_path, encoding):
+    text = f"# Åström's rig, ±0.2 m and 5°\n{CART.replace('ω', 'w').replace('κ', 'k').replace('ρ', 'r')}"
+    (tmp_path / "rig.toml").write_bytes(text.encode(encoding))
+    rig = load_rig(tmp_path / "rig.toml")
+    assert (rig, rig.text) == (load_rig("cart"), text)
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path):
+    (tmp_path / "rig.toml").write_bytes(b"#" * 1_000_001)
+    with pytest.raises(BadInput, match="larger than"):
         load_rig(tmp_path / "rig.toml")
 
 

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("logs", nargs="+", metavar="LOG", help="CSV files, from `calibrate`, `run` or elsewhere")
+    parser.add_argument(
+        "logs", nargs="+", metavar="LOG", help="from `calibrate` or `run`, or any text, .xlsx, .mat or .npz"
+    )
     add_rig(parser, required=True)
     parser.add_argument("-o", "--output", metavar="FILE", help="the rig file to write (default: only print the fit)")
     add_json(parser)
@@ -28,7 +30,7 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
         "logs from other software", "Use these to describe a log that Upright did not write."
     )
     for role in ("time", *SIGNED):
-        group.add_argument(f"--{role}", metavar="COLUMN", help=f"the column with the {role}")
+        group.add_argument(f"--{role}", metavar="COLUMN", help=f"the name or number of the column with the {role}")
     for role, units in UNITS.items():
         group.add_argument(f"--{role}-unit", choices=units, help="default: what the header states, or else SI")
     group.add_argument(

@@ -17,6 +17,7 @@ from upright.sim.rig_file import edit_rig
 
 DRAWN = draw_rig(1, seed=1)
 BASE_INSTALL = ("lazy_loader", "numpy", "onnxruntime", "serial", "cobs", "tomlkit", "rich", "filelock")
+BASE_INSTALL += ("charset_normalizer",)
 ON_THE_PI = """
 import sys
 from upright import load_rig

@@ -32,6 +32,10 @@ def test_the_command_on_a_rig(tmp_path, capsys):
     assert learning["curve"]["mean"][-1] > still["curve"]["mean"][-1] and learning["curve"]["steps"][-1] == 300_000
     lqr, rule = result["baselines"]
     assert lqr["score"] > 0.9 > rule["score"]
+    assert learning["performance"]["knock_rad_s"] > 0.3 and lqr["performance"]["knock_rad_s"] > 0.3
+    assert still["performance"]["knock_rad_s"] == 0 and 0 < lqr["performance"]["rms_deg"] < 1
+    for shown in (text, (tmp_path / "c.html").read_text()):
+        assert "knock" in shown and f"{lqr['performance']['knock_rad_s']:.2f}" in shown
     variances = {each["label"]: each["variance"]["mean"] for each in result["variances"]}
     assert variances["reinforce-trajectory"] > variances["reinforce"] > 0
     for name in (learning["label"], "three-action rule", "reinforce-trajectory"):

@@ -107,8 +107,8 @@ def test_commands_in_rows_of_their_own_keep_their_impulse(read):
 @pytest.mark.parametrize(
     ("text", "options", "message"),
     [
-        ("", {}, "no row of column names"),
-        (PLAIN.split("\n", 1)[1], {}, "no row of column names"),
+        ("", {}, "no rows of numbers"),
+        (PLAIN.split("\n", 1)[1], {}, "unnamed, and numbered from 1 to 4"),
         (PLAIN.replace("angle", "theta"), {}, r"--angle which of its columns \(time, position, theta, command\)"),
         (PLAIN.replace("command", "volts"), {}, "--command"),
         (PLAIN, {"angle": "alpha"}, "no column `alpha`"),
