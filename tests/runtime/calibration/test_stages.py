@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import upright
+from benchmarks.wide.draw import draw_wide_rigs
 from tests.runtime.test_hardware import Vendor
 from upright.files.errors import BadInput, Failed
 from upright.firmware_bridge.protocol import Mode
@@ -195,3 +197,12 @@ def test_a_drive_that_is_too_late_is_not_blamed_on_the_sensors():
 def test_a_drive_that_cogs_is_calibrated():
     found, _ = run(link := flawed_link(delay_s=0.0, cogging=0.08), load_rig("rotary"))
     assert (directions(found), link.rig.plant.touched_end_stop) == ((1, 1, 1), False)
+
+
+@pytest.mark.parametrize("index", [21, 30], ids=["very light arm with a late angle", "bearing that holds the pole"])
+def test_hard_rigs_are_calibrated_without_touching_a_stop(tmp_path, index):
+    drawn = draw_wide_rigs(index + 1, seed=3)[index]
+    link = drawn.link()
+    calibrated = upright.calibrate_rig(drawn.bare, tmp_path / "log.csv", port=link, confirm=lambda _: True)
+    link.sleep(3.0)
+    assert drawn.agrees(calibrated.rig) and not link.rig.plant.touched_end_stop

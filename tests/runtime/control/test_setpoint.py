@@ -14,7 +14,8 @@ from upright.cli import main
 from upright.cli.views.run_view import LiveView, picture
 from upright.cli.views.screen import KEY
 from upright.firmware_bridge.protocol import Mode
-from upright.runtime.control.setpoint import farthest_setpoint
+from upright.runtime.control.loop import Window
+from upright.runtime.control.setpoint import Positioner, farthest_setpoint
 from upright.runtime.control.status import Status
 from upright.sim.equations import wrap
 
@@ -128,3 +129,12 @@ def test_a_pole_that_its_bearing_holds_upright_is_put_down_too(tmp_path):
     idle = write_policy(tmp_path / "idle.onnx", sticky, task="balance")
     assert run_policy(idle, link := lockstep(sticky), seconds=2).ok
     assert abs(wrap(link.rig.plant.state.angle - math.pi)) < math.radians(10)
+
+
+@pytest.mark.parametrize(("friction", "share", "winds"), [(0.0, 0.1, True), (2.0, 0.1, False), (2.0, 0.4, True)])
+def test_the_trim_does_not_wind_up_near_the_centre_on_a_sticky_bearing(friction, share, winds):
+    rig, window = changed("cart", pole_friction=friction), Window(4)
+    positioner = Positioner(rig, window)
+    for tick in range(500):
+        positioner.add(tick * rig.period_s, share * rig.travel, held=True)
+    assert (window.trim_rad > 0) == winds
