@@ -98,7 +98,7 @@ def _asked_parts() -> dict[str, Any]:
 
 def _asked_pins(parts: dict[str, Any]) -> dict[str, str]:
     encoders = {"position": parts["drive"] != "stepper", "angle": parts["angle_sensor"] == "encoder"}
-    pins = {}
+    pins: dict[str, str] = {}
     for encoder in (name for name, is_fitted in encoders.items() if is_fitted):
         question = f"Which two pins is the {encoder} encoder on, such as 4 5? Press Enter to be given two."
         while len(answer := answer_to(question).replace(",", " ").split()) not in (0, 2):
