@@ -16,6 +16,7 @@ PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
 SOURCE_FOLDERS = [path.parent.name for path in TOP.glob("*/__init__.py")]
 FOLDERS = [*SOURCE_FOLDERS, "benchmarks", "docs", "examples", "tests", ".ci"]
 SOURCE_SUFFIXES = (".py", ".pyi", ".c", ".h", ".cpp", ".js", ".css", ".md")
+NOT_OURS = {"policy.c", "policy.h", "swing.c", "math.h", "stdbool.h", "string.h"}  # written for users, or C's own
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
@@ -67,6 +68,7 @@ def test_source_paths_exist(page):
     words = re.findall(r"[\w./-]+", code(page))
     folders = tuple(f"{folder}/" for folder in FOLDERS)
     named = {word.rstrip("/") for word in words if word.endswith(SOURCE_SUFFIXES) or word.startswith(folders)}
+    named -= NOT_OURS
     assert sorted(name for name in named if not any(path.endswith(f"/{name}") for path in existing)) == []
 
 

@@ -4,6 +4,8 @@ A column's *role* is its name in our own logs, such as "angle". Errors are raise
 `read_log` makes into a sentence.
 """
 
+from __future__ import annotations  # `Rig` is not imported, and `help(read_log)` must not look for it
+
 import math
 import re
 from dataclasses import replace

@@ -163,7 +163,8 @@ def test_a_vendors_hardware_is_calibrated(monkeypatch):
     vendor = Vendor(rig, monkeypatch)
     found, samples = run(vendor, rig)
     assert directions(found) == (1, 1, -1)
-    assert np.mean([sample.angle for sample in samples]) == pytest.approx(math.pi, abs=0.1)
+    from_hanging = np.array([sample.angle for sample in samples]) - math.pi  # it may have gone over the top
+    assert np.angle(np.exp(1j * from_hanging).mean()) == pytest.approx(0, abs=0.1)
     assert vendor.command is None
     assert not vendor.plant.touched_end_stop
 
