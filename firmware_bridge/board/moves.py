@@ -41,7 +41,8 @@ class Probe:
         if speed <= motion.reach:  # the top speed is one reach a second
             self.blocked_sign = 0
         elif not self.blocked_sign:
-            self.blocked_sign = self.sign
+            # After a delay, the last pulse may be the one that brakes. A stepper's impulse shows which one did not.
+            self.blocked_sign = sign_of(self.impulse) if motion.config.stepper else self.sign
         sign = sign_of(wanted)
         if sign in (0, self.blocked_sign):  # a pause gives time back
             self.pulse_s = max(self.pulse_s - period, 0.0)

@@ -22,7 +22,8 @@ double limit_probe(Probe *probe, const Motion *motion, double wanted) {
   double period = motion->limits.period_s;
   double speed = fabs(motion->speed);
   if (speed <= motion->reach) probe->blocked_sign = 0;  // the top speed is one reach a second
-  else if (!probe->blocked_sign) probe->blocked_sign = probe->sign;
+  else if (!probe->blocked_sign)
+    probe->blocked_sign = IS_STEPPER(&motion->config) ? sign_of(probe->impulse) : probe->sign;
   int8_t sign = sign_of(wanted);
   if (!sign || sign == probe->blocked_sign) {  // a pause gives time back
     probe->pulse_s = fmax(probe->pulse_s - period, 0);

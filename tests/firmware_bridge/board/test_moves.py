@@ -11,7 +11,7 @@ from tests.firmware_bridge.board.bench import Bench
 from upright.firmware_bridge.board.motion import Flicker
 from upright.firmware_bridge.faults import Fault
 from upright.firmware_bridge.protocol import FULL_COMMAND, POSITION_ZEROED, Action, Mode
-from upright.sim.rig_file import TIDY_PRESETS, load_rig
+from upright.sim.rig_file import TIDY_PRESETS, edit_rig, load_rig
 
 
 def variant(preset, **dynamics):
@@ -227,3 +227,12 @@ def test_the_hand_lifts_the_pole_and_lets_go_on_arming():
     assert bench.plant.state[:4] == pytest.approx((0, 0, 0.02, 0), abs=0.001)
     bench.arm().run(0.5, 0.0)
     assert bench.plant.state.angle > 1
+
+
+def test_a_late_stepper_that_gets_too_fast_may_still_take_its_pulse_back():
+    changes = {"max_acceleration": 18.0, "rate_hz": 100, "dynamics": {"drive_delay_s": 0.03}}
+    bench = Bench(edit_rig(load_rig("stepper-cart"), changes))
+    assert bench.request(Action.PROBE).mode == Mode.PROBING
+    states = bench.run(0.12, 0.125) + bench.run(0.12, -0.125) + bench.run(0.1, 0.0)
+    assert {state.mode for state in states} == {Mode.PROBING}
+    assert abs(bench.plant.state.speed) < 0.01
