@@ -21,6 +21,7 @@ from upright.firmware_bridge.protocol import (
     SIMULATED,
     Action,
     Config,
+    Damps,
     Mode,
     Request,
     State,
@@ -79,6 +80,7 @@ class Connection:
         self._mode = Mode.IDLE  # the one that was asked for
         self._record: Callable[[Sample], None] | None = None
         self._unrecorded: list[Sample] = []
+        self._most_damps = Damps.ALWAYS
         self._round_trip_hz = 0.0  # the rate at which the link has passed its check
         self._zero_rad = 0.0  # the part of the pole's zero that is less than a count
         self._clock_us = self._tick = self._missed = self._position = self._angle = 0  # without their rollovers
@@ -133,8 +135,25 @@ class Connection:
         self.directions_checked &= _identity(rig) == _identity(self.rig)
         self._zero_rad *= (self.rig.angle_direction or 1) * config.angle_direction  # it turns with the direction
         self.rig = rig
-        self._ask(config)
+        self._config = config
+        self._send_config()
         self._stream.configured = True
+
+    @contextmanager
+    def leaving_swings(self) -> Iterator[None]:
+        """Within this, braking does not damp a heavy pole, since its zero is taken from the swing that is left."""
+        self._most_damps = Damps.AFTER_SPINNING
+        try:
+            if self._config.damps_pole == Damps.ALWAYS:
+                self._send_config()
+            yield
+        finally:
+            self._most_damps = Damps.ALWAYS
+        if self._config.damps_pole == Damps.ALWAYS:
+            self._send_config()
+
+    def _send_config(self) -> None:
+        self._ask(self._config._replace(damps_pole=min(self._config.damps_pole, self._most_damps)))
 
     def zero_position(self, centre: float | None = None) -> None:
         """Make this position, by default the present one, read 0 from now on."""

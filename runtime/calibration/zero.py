@@ -45,13 +45,14 @@ def take_zero(connection: Connection, nudge: Callable[[float], None] | None = No
     it swinging about that far with the drive off. By default that is `nudge_pole`, for a rig with known dynamics.
     """
     nudge = nudge or partial(nudge_pole, connection)
-    for swing_rad in (*NUDGES_RAD, None):
-        if (hanging := watch_swing(connection)) is not None:
-            connection.zero_angle(hanging)
-            return hanging
-        if swing_rad:
-            connection.zero_angle(connection.sample.angle)  # a rough zero, without which the board does not arm
-            nudge(swing_rad)
+    with connection.leaving_swings():
+        for swing_rad in (*NUDGES_RAD, None):
+            if (hanging := watch_swing(connection)) is not None:
+                connection.zero_angle(hanging)
+                return hanging
+            if swing_rad:
+                connection.zero_angle(connection.sample.angle)  # a rough zero, without which the board does not arm
+                nudge(swing_rad)
     raise Failed(NOT_HANGING)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from tests.runtime.fakes import change_at, changed, lockstep, moved
 from upright import Failed, load_rig
+from upright.firmware_bridge.protocol import Damps
 from upright.runtime.alignment import lean
 from upright.runtime.calibration.zero import take_zero
 from upright.runtime.host.ports import connect
@@ -51,3 +52,11 @@ def test_the_zero_is_found_through_a_sticky_bearing_noise_and_a_bent_sensor(pres
         errors = [lean(model, connection.step()) - link.rig.plant.state.angle for _ in range(100)]
     assert abs(math.degrees(wrap(np.mean(np.unwrap(errors))))) < 0.4
     assert not link.rig.plant.touched_end_stop
+
+
+def test_a_heavy_pole_is_left_swinging_for_its_zero_and_damped_again_afterwards():
+    rig = changed("rotary", drive_recoil=0.6, drive_bias=0.6 * load_rig("rotary").dynamics.drive_friction)
+    with connect(link := lockstep(rig), rig) as connection:
+        during = []
+        take_zero(connection, lambda _: (during.append(link.rig.board.config.damps_pole), link.rig.plant.push(3.0)))
+        assert (during, link.rig.board.config.damps_pole) == ([Damps.AFTER_SPINNING], Damps.ALWAYS)
