@@ -1,4 +1,4 @@
-"""`run_auto` on MuJoCo rigs with several flaws each. Seeds 0 to 4 have been studied, and 5 is held out."""
+"""`run_auto` on MuJoCo rigs with several flaws each. Seeds 0 to 5 have been used, and 6 is held out."""
 
 import argparse
 import sys
